@@ -1,0 +1,15 @@
+"""The `log` section."""
+
+from typing import Literal
+
+from quesift.settings.section import Section
+
+
+class LogSettings(Section):
+    """What goes to standard error."""
+
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe of quesift's own messages to show."""
+
+    format: Literal["plain", "json"] = "plain"
+    """`plain` for people, or `json` for one object a line."""
