@@ -1,0 +1,168 @@
+"""The `kafka` section."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
+
+from quesift.settings.section import Duration, Section
+
+
+def _servers(value: object) -> object:
+    if isinstance(value, list):
+        value = ",".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    servers = [server.strip() for server in value.split(",")]
+    for server in servers:
+        host, _, port = server.rpartition(":")
+        if not (host and port.isdecimal() and 0 < int(port) < 65536) or set(host) & set("/@ "):
+            raise ValueError("write host:port pairs, such as kafka-1:9092,kafka-2:9092")
+    return ",".join(servers)
+
+
+class KafkaSettings(Section):
+    """How to reach the cluster, and what delivery promises."""
+
+    bootstrap_servers: Annotated[str, BeforeValidator(_servers)] = "localhost:9092"
+    """Brokers to contact first: `host:port`, as a list or separated by commas."""
+
+    group_id: str | None = Field(None, min_length=1)
+    """Replicas with one group id share the partitions. Default: `quesift.<first input topic>`."""
+
+    client: Literal["kafka-python", "librdkafka"] = "kafka-python"
+    """The Kafka library. `librdkafka` is several times faster, but cannot log in with MSK IAM."""
+
+    delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
+    """`exactly_once` writes results, dead letters, state and offsets in Kafka transactions."""
+
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
+    """The codec for what is published. Input may use any of them."""
+
+    timeout: Duration = Field("15s", ge=1, le=300)
+    """How long to wait for a broker's answer before calling it unreachable."""
+
+    session_timeout: Duration = Field("45s", ge=1, le=1800)
+    """How long a silent replica keeps its partitions. Brokers usually ask for at least 6s."""
+
+    poll_interval: Duration = Field("5m", ge=1, le=86400)
+    """How long a replica whose loop has stopped turning keeps its partitions."""
+
+    transaction_timeout: Duration = Field("60s", ge=1, le=900)
+    """How long a dead replica's open transaction holds back readers of the results."""
+
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
+    """Default: TLS if any `tls_` or `sasl_` setting is given, with SASL if a mechanism is."""
+
+    tls_ca_file: Path | None = None
+    """PEM certificates of the authorities that vouch for the brokers. Default: the system's."""
+
+    tls_cert_file: Path | None = None
+    """This client's PEM certificate, for mutual TLS."""
+
+    tls_key_file: Path | None = None
+    """The PEM private key of `tls_cert_file`."""
+
+    tls_key_password: SecretStr | None = None
+    """Decrypts `tls_key_file`. Give it through the environment, or use `tls_key_password_file`."""
+
+    tls_key_password_file: Path | None = None
+    """A file that holds `tls_key_password`."""
+
+    tls_check_hostname: bool = True
+    """Whether a broker's certificate must name its host. The certificate is always verified."""
+
+    sasl_mechanism: (
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] | None
+    ) = None
+    """How to log in."""
+
+    sasl_username: str | None = None
+    """The user for PLAIN and SCRAM; the OAuth client id with `oauth_token_url`."""
+
+    sasl_password: SecretStr | None = None
+    """That user's password or client secret. Give it through the environment, or in a file."""
+
+    sasl_password_file: Path | None = None
+    """A file that holds `sasl_password`."""
+
+    oauth_token_file: Path | None = None
+    """For OAUTHBEARER: a file that holds the token. It is read again as the token ages."""
+
+    oauth_token_url: str | None = None
+    """For OAUTHBEARER: an HTTPS endpoint that grants tokens for client credentials."""
+
+    oauth_scope: str | None = None
+    """The scope to ask `oauth_token_url` for."""
+
+    sasl_extensions: dict[str, str] = Field(default_factory=dict)
+    """For OAUTHBEARER: further pairs that the broker asks for, such as `logicalCluster`."""
+
+    @property
+    def protocol(self) -> str:
+        """`security_protocol`, with its default filled in."""
+        if self.security_protocol:
+            return self.security_protocol
+        if self.sasl_mechanism:
+            return "SASL_SSL"
+        return "SSL" if self._given("tls_") else "PLAINTEXT"
+
+    def _given(self, *prefixes: str) -> list[str]:
+        return [
+            name
+            for name, field in type(self).model_fields.items()
+            if name.startswith(prefixes)
+            and getattr(self, name) != field.get_default(call_default_factory=True)
+        ]
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        """A security setting that had no effect would leave its user wrongly at ease."""
+        mechanism, protocol = self.sasl_mechanism, self.protocol
+        for unused, prefixes, reason in [
+            ("SSL" not in protocol, ["tls_"], "kafka.security_protocol SSL or SASL_SSL"),
+            (not mechanism, ["sasl_", "oauth_"], "kafka.sasl_mechanism"),
+            ("SASL" not in protocol, ["sasl_"], "kafka.security_protocol SASL_SSL"),
+            (
+                mechanism != "OAUTHBEARER",
+                ["oauth_", "sasl_extensions"],
+                "kafka.sasl_mechanism OAUTHBEARER",
+            ),
+            (not self.oauth_token_url, ["oauth_scope"], "kafka.oauth_token_url"),
+            (not self.tls_cert_file, ["tls_key_"], "kafka.tls_cert_file"),
+            (not self.tls_key_file, ["tls_cert_file"], "kafka.tls_key_file"),
+        ]:
+            if unused and (names := self._given(*prefixes)):
+                raise ValueError(f"kafka.{names[0]} needs {reason}")
+        for secret in ("tls_key_password", "sasl_password"):
+            if len(self._given(secret)) > 1:
+                raise ValueError(f"give kafka.{secret} or kafka.{secret}_file, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _login_is_complete(self) -> Self:
+        mechanism = self.sasl_mechanism
+        if "SASL" in self.protocol and not mechanism:
+            raise ValueError(f"kafka.security_protocol {self.protocol} needs kafka.sasl_mechanism")
+        if mechanism == "OAUTHBEARER" and len(self._given("oauth_token_")) != 1:
+            raise ValueError("OAUTHBEARER needs kafka.oauth_token_file or kafka.oauth_token_url")
+        if mechanism == "AWS_MSK_IAM":
+            if self.client != "kafka-python" or self.protocol != "SASL_SSL":
+                raise ValueError("AWS_MSK_IAM needs kafka.client kafka-python, and SASL_SSL")
+        elif mechanism and not self.oauth_token_file:
+            if not (self.sasl_username and self._given("sasl_password")):
+                raise ValueError(
+                    f"{mechanism} needs kafka.sasl_username, and kafka.sasl_password_file"
+                    " or the environment variable QUESIFT_KAFKA__SASL_PASSWORD"
+                )
+        if self.oauth_token_url and not self.oauth_token_url.startswith("https://"):
+            raise ValueError(
+                "kafka.oauth_token_url is sent a secret, so it must start with https://"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _intervals_are_ordered(self) -> Self:
+        if self.poll_interval < self.session_timeout:
+            raise ValueError("kafka.poll_interval must be at least kafka.session_timeout")
+        return self

@@ -1,0 +1,1 @@
+"""Where records come from and results go: Kafka, through either of two clients, and files."""

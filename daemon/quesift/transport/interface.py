@@ -1,0 +1,198 @@
+"""What the daemon asks of Kafka. Both clients keep this contract, and one suite tests them.
+
+Every object belongs to the thread that made it. A call that waits for a broker gives up after
+`kafka.timeout` with Unavailable, unless it takes a timeout of its own. Any such call may raise
+Denied.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from quesift.errors import QuesiftError
+from quesift.records.batch import Batch
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+MAX_RECORD_BYTES = 1_000_000
+"""The most key, value and header bytes in a record that a broker accepts by default."""
+
+
+class TransportError(QuesiftError):
+    """Kafka could not do what was asked."""
+
+
+class Unavailable(TransportError):
+    """No answer came in time. The request may have been carried out, and may be repeated."""
+
+
+class Denied(TransportError):
+    """The login failed, or the cluster's ACLs or policies forbid the request."""
+
+
+class Refused(TransportError):
+    """A record will never be delivered. The producer is of no further use."""
+
+
+class Rebalancing(TransportError):
+    """Offsets were not committed because the group is changing, or has dropped this member.
+
+    Poll, which tells the listener of any partition lost, and commit the others later.
+    """
+
+
+class Aborted(TransportError):
+    """The transaction will never commit. Close the producer and go back to the last commit."""
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
+class Commit(NamedTuple):
+    """The next offset to read, and up to 4,096 characters that are stored with it."""
+
+    offset: int
+    metadata: str = ""
+
+
+class Bounds(NamedTuple):
+    """A partition's earliest offset and its high watermark."""
+
+    start: int
+    end: int
+
+
+class Listener(Protocol):
+    """Hears of changes inside Consumer.poll and Consumer.idle, on the caller's thread.
+
+    It may use the consumer, except to poll or idle. What it raises comes out of that call.
+    """
+
+    def assigned(self, partitions: Sequence[Partition]) -> None:
+        """These are added. Each gives no records until Consumer.seek names its offset."""
+
+    def revoked(self, partitions: Sequence[Partition]) -> None:
+        """These go when this returns. Until then their offsets may be committed."""
+
+    def lost(self, partitions: Sequence[Partition]) -> None:
+        """These may have another owner already. Nothing may be committed for them."""
+
+    def out_of_range(self, partition: Partition, wanted: int, earliest: int) -> None:
+        """Offset `wanted` is not in the log, so reading resumes at `earliest`."""
+
+
+class Consumer(Protocol):
+    """A member of the group. It reads committed records only, and never commits unasked."""
+
+    def poll(self, timeout: float) -> list[Batch]:
+        """Return what has arrived, one batch a partition, waiting only while there is nothing.
+
+        An absent broker gives an empty list. Every batch is of a partition still owned.
+        """
+
+    def idle(self, timeout: float) -> None:
+        """Keep the place in the group and serve the listener, but take no records."""
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        """Read an owned partition from this offset, dropping whatever was fetched ahead."""
+
+    def pause(self, partition: Partition) -> None:
+        """Give no records of an owned partition until the next seek."""
+
+    def lag(self) -> dict[Partition, int]:
+        """Offsets not yet handed out, for partitions being read, as last heard. Does not wait."""
+
+    def committed(self, partitions: Sequence[Partition]) -> dict[Partition, Commit]:
+        """The group's commits, once no transaction is about to change them. Absent if none."""
+
+    def commit(self, offsets: Mapping[Partition, Commit]) -> None:
+        """Wait until these are stored. Raises Rebalancing, also for a partition not owned."""
+
+    def group_metadata(self) -> object:
+        """Proof of membership, for Producer.commit."""
+
+    def close(self) -> None:
+        """Leave the group, without calling the listener."""
+
+
+class Producer(Protocol):
+    """Delivers each record once and in order, retrying for as long as the broker is away."""
+
+    @property
+    def full(self) -> bool:
+        """Whether so much is undelivered that the caller should flush before it sends more."""
+
+    def send(
+        self,
+        topic: str,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        headers: Sequence[Headers] | None = None,
+        *,
+        partition: int | None = None,
+        spread: int = 0,
+    ) -> None:
+        """Queue all these records. Waits only to learn a new topic's partitions.
+
+        Without `partition`, keys are placed as Java's client places them, and records with no key
+        go to partition `spread` modulo the count, so that they stay in order. A transactional
+        producer opens a transaction if none is open. Unavailable means that nothing was queued.
+        May raise as flush does.
+        """
+
+    def flush(self, timeout: float) -> bool:
+        """Whether everything sent is now delivered.
+
+        Once any record is refused, raises Refused or Aborted, and does so at every later call.
+        """
+
+    def commit(self, offsets: Mapping[Partition, Commit], consumer: Consumer) -> None:
+        """Commit the transaction together with the consumer's offsets. Flush first.
+
+        Raises Aborted. After Unavailable the outcome is unknown: call it again, or close the
+        producer and see what Consumer.committed says.
+        """
+
+    def close(self) -> None:
+        """Drop what is undelivered, and try briefly to abort an open transaction."""
+
+
+class Cluster(Protocol):
+    """A connection whose brokers have answered. It makes the other objects; close those first."""
+
+    def partitions(self, topic: str) -> int | None:
+        """How many the topic has, or None if there is no such topic. Never creates it."""
+
+    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        """Create it with the brokers' default replication, unless it exists, and wait for it.
+
+        Denied says what to create by hand.
+        """
+
+    def grow_topic(self, topic: str, partitions: int) -> None:
+        """Add partitions until there are at least this many."""
+
+    def topic_config(self, topic: str) -> dict[str, str]:
+        """The topic's settings in force, such as `cleanup.policy`."""
+
+    def bounds(self, partition: Partition) -> Bounds:
+        """Where the partition's log starts and ends now."""
+
+    def read(self, partition: Partition, start: int | None = None) -> Iterator[list[Batch]]:
+        """Committed records from `start`, or the earliest, to the present high watermark.
+
+        Joins no group. Waits for open transactions and absent brokers, yielding an empty list
+        a few times a second meanwhile. Close the iterator to stop early.
+        """
+
+    def consumer(self, topics: Sequence[str], listener: Listener) -> Consumer:
+        """Join `kafka.group_id`, with cooperative rebalancing."""
+
+    def producer(self, transactional_id: str | None = None) -> Producer:
+        """With an id, it is transactional, and fences any earlier producer of that id."""
+
+    def close(self) -> None: ...
