@@ -1,0 +1,6 @@
+"""A streaming outlier detector on arrays. It does no I/O, and no clock reaches a score."""
+
+from quesift.detector.model import Detector
+from quesift.detector.verdicts import Status, Verdicts
+
+__all__ = ["Detector", "Status", "Verdicts"]
