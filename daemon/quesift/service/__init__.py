@@ -1,0 +1,1 @@
+"""The daemon: its loop, checkpoints, saved state, metrics and health."""
