@@ -1,0 +1,7 @@
+"""`python -m quesift`."""
+
+import sys
+
+from quesift.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,81 @@
+"""What the command line accepts."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from quesift import __doc__ as summary
+
+
+def parser() -> ArgumentParser:
+    """The parser of `quesift` and its commands."""
+    root = ArgumentParser(prog="quesift", description=summary, allow_abbrev=False)
+    root.add_argument("--version", action="store_true", help="print the version and exit")
+    commands = root.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+
+    def command(name: str, job: str) -> ArgumentParser:
+        added = commands.add_parser(name, help=job, description=job, allow_abbrev=False)
+        settings = added.add_argument_group(
+            "settings", "--set overrides QUESIFT_SECTION__KEY variables, which override the file."
+        )
+        settings.add_argument("--config", type=Path, metavar="FILE", help="a YAML settings file")
+        settings.add_argument(
+            "--set",
+            action="append",
+            default=[],
+            dest="overrides",
+            metavar="SECTION.KEY=VALUE",
+            help="change one setting; the value is YAML (repeatable)",
+        )
+        return added
+
+    demo = command("demo", "Watch the daemon catch incidents, on an embedded broker.")
+    demo.add_argument("--records", type=_count, metavar="N", help="how many records to send")
+    command("run", "Score Kafka topics until stopped.")
+    _add_score(command("score", "Replay a file through the code that `run` uses."))
+    command("check", "Test the settings and the connection, and show the features to be used.")
+    return root
+
+
+def _add_score(score: ArgumentParser) -> None:
+    score.add_argument(
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="CSV, JSON Lines, Parquet or .npy; - reads JSON Lines from standard input",
+    )
+    score.add_argument(
+        "--output", type=Path, metavar="FILE", help="write the results here, not to standard output"
+    )
+    score.add_argument(
+        "--label",
+        metavar="COLUMN",
+        help="a column of true outcomes: keep it from the detector and measure the scores by it",
+    )
+    score.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="keep a column from the detector (repeatable)",
+    )
+    score.add_argument("--report", type=Path, metavar="FILE.html", help="write an HTML report")
+    score.add_argument(
+        "--save-baseline",
+        type=Path,
+        metavar="FILE",
+        help="save what was learned, for `run` or `score` to start from with no warm-up",
+    )
+    csv = score.add_argument_group("CSV", "Needed only where a file could be read in two ways.")
+    csv.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="decimal mark: . or ,")
+    csv.add_argument(
+        "--date-order", choices=["dmy", "mdy"], help="whether 01/02/2024 is in February or January"
+    )
+    csv.add_argument(
+        "--encoding", metavar="NAME", help="such as cp1252, for a file that is not Unicode"
+    )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError("must be a whole number above 0")
+    return int(text)

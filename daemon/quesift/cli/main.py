@@ -1,0 +1,72 @@
+"""The `quesift` command: picks a job, and turns its failures into one message and a status."""
+
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from quesift.cli.arguments import parser
+from quesift.errors import QuesiftError, SettingsError
+
+_BLAS_THREADS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return the exit status."""
+    arguments = parser().parse_args(argv)
+    if arguments.version:
+        from importlib.metadata import version
+
+        print("quesift", version("quesift"))
+        return 0
+    if arguments.command is None:
+        parser().print_help(sys.stderr)
+        return SettingsError.exit_status
+    # Sums split over threads round differently, and a replay must give the same scores. BLAS reads
+    # these when it loads, which is why nothing above imports numpy.
+    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    try:
+        _dispatch(arguments)
+        sys.stdout.flush()
+    except QuesiftError as error:
+        print(f"quesift: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("quesift: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes standard output as it exits, and would complain a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return 0
+
+
+def _dispatch(arguments: Namespace) -> None:
+    from quesift.service import logs
+    from quesift.settings.load import load_settings
+
+    settings = load_settings(arguments.config, arguments.overrides)
+    logs.configure(settings.log)
+    match arguments.command:
+        case "run":
+            from quesift.cli.run import run
+
+            run(settings)
+        case "check":
+            from quesift.cli.check import check
+
+            check(settings)
+        case "demo":
+            from quesift.cli.demo import demo
+
+            demo(settings, arguments.records)
+        case "score":
+            from quesift.cli.score import score
+
+            score(settings, arguments)
