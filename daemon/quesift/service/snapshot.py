@@ -1,0 +1,93 @@
+"""A part of the saved state as versioned bytes. Reading them can run no code.
+
+A part is a JSON header and then the raw bytes of each array. The state topic stores these buffers
+block by block, to write only what changed. A file holds them framed and checksummed.
+"""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from quesift.errors import QuesiftError
+
+FORMAT = 1
+
+Buffer = bytes | bytearray | memoryview
+_WORD = struct.Struct("<Q")
+
+
+class UnusableState(QuesiftError):
+    """Saved state is damaged, of a newer format, or for other features.
+
+    The message is a clause about "it", for the caller to add what was read and what to do.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """Plain values and numeric arrays that are saved and restored together."""
+
+    meta: dict[str, Any]
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class _Header(_Versioned):
+    arrays: list[tuple[str, str, list[int]]]
+    meta: dict[str, Any]
+
+
+def to_buffers(part: Part) -> list[Buffer]:
+    """The header, then each array's bytes, which are shared with the live model."""
+    shapes = [(name, array.dtype.str, list(array.shape)) for name, array in part.arrays.items()]
+    header = msgspec.json.encode(_Header(FORMAT, shapes, part.meta))
+    return [header, *(array.ravel().view(np.uint8).data for array in part.arrays.values())]
+
+
+def from_buffers(buffers: Sequence[Buffer]) -> Part:
+    """The part, with arrays that share the buffers. Raises UnusableState."""
+    try:
+        version = msgspec.json.decode(buffers[0], type=_Versioned).format
+        if version > FORMAT:
+            raise UnusableState(
+                f"a newer quesift wrote it in format {version}, and this one reads up to {FORMAT}"
+            )
+        header = msgspec.json.decode(buffers[0], type=_Header)
+        arrays = {
+            name: np.frombuffer(buffer, dtype).reshape(shape)
+            for (name, dtype, shape), buffer in zip(header.arrays, buffers[1:], strict=True)
+        }
+    except (IndexError, TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise UnusableState("it is damaged: a header does not describe its arrays") from error
+    return Part(header.meta, arrays)
+
+
+def write(file: BinaryIO, part: Part) -> None:
+    """Append one frame: its length, each buffer behind its own length, and a checksum."""
+    body = b"".join(piece for each in to_buffers(part) for piece in (_WORD.pack(len(each)), each))
+    file.writelines([_WORD.pack(len(body)), body, xxhash.xxh3_64_digest(body)])
+
+
+def read(file: BinaryIO, size: int) -> Part:
+    """Read one frame from a file of `size` bytes. Raises UnusableState."""
+    length = int.from_bytes(file.read(_WORD.size), "little")
+    if file.tell() + length + _WORD.size > size:
+        raise UnusableState("it is damaged: it ends too soon")
+    body = memoryview(file.read(length))
+    if file.read(_WORD.size) != xxhash.xxh3_64_digest(body):
+        raise UnusableState("it is damaged: a checksum is wrong")
+    buffers = []
+    while body:
+        end = _WORD.size + int.from_bytes(body[: _WORD.size], "little")
+        buffers.append(body[_WORD.size : end])
+        body = body[end:]
+    return from_buffers(buffers)
