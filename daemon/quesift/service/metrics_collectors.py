@@ -1,0 +1,113 @@
+"""Two kinds of metric that take a whole batch at once, which prometheus_client's own do not."""
+
+import heapq
+import math
+import threading
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
+
+import numpy as np
+from numpy.typing import NDArray
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+FADE_SECONDS = 300
+LONGEST_LABEL = 120
+
+
+class BatchHistogram(Collector):
+    """A histogram for each topic."""
+
+    def __init__(
+        self, name: str, documentation: str, bounds: Sequence[float], topics: Iterable[str]
+    ) -> None:
+        self._name, self._documentation = name, documentation
+        self._bounds = np.array([*bounds, math.inf])
+        self._at_most = {topic: np.zeros(len(self._bounds), np.int64) for topic in topics}
+        self._sums = dict.fromkeys(self._at_most, 0.0)
+        self._lock = threading.Lock()
+
+    def observe(self, topic: str, values: NDArray[np.float64]) -> None:
+        """Count each value. NaN is left out."""
+        # One vectorised sort costs far less than a search for each value, and puts NaN last.
+        ordered = np.sort(values)
+        at_most = ordered.searchsorted(self._bounds, side="right")
+        with self._lock:
+            self._at_most[topic] += at_most
+            self._sums[topic] += float(ordered[: at_most[-1]].sum())
+
+    def repeat(self, topic: str, value: float, times: int) -> None:
+        """Count one value several times."""
+        with self._lock:
+            self._at_most[topic][bisect_left(self._bounds, value) :] += times
+            self._sums[topic] += value * times
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        family = HistogramMetricFamily(self._name, self._documentation, labels=["topic"])
+        bounds = [floatToGoString(bound) for bound in self._bounds]
+        with self._lock:
+            for topic, at_most in self._at_most.items():
+                buckets = list(zip(bounds, at_most.tolist(), strict=True))
+                family.add_metric([topic], buckets, self._sums[topic])
+        yield family
+
+
+class Leaders(Collector):
+    """The few names counted most of late, in bounded memory however many names there are.
+
+    Counts fade exponentially, so a name leaves the list by itself once its incident is over.
+    """
+
+    _TRACKED = 1000
+    _FAINTEST = 0.5
+
+    def __init__(
+        self,
+        name: str,
+        documentation: str,
+        label: str,
+        shown: int,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._name, self._documentation, self._label = name, documentation, label
+        self._shown = shown
+        self._clock = clock
+        self._faded_at = clock()
+        self._counts: dict[tuple[str, str], float] = {}
+        self._lock = threading.Lock()
+
+    def count(self, topic: str, names: Iterable[str], weight: float) -> None:
+        """Add `weight` for each mention of a name."""
+        with self._lock:
+            if len(self._counts) > 2 * self._TRACKED or self._clock() - self._faded_at > 1:
+                self._fade()
+            counts = self._counts
+            for name in names:
+                key = topic, name[:LONGEST_LABEL]
+                counts[key] = counts.get(key, 0) + weight
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        family = GaugeMetricFamily(self._name, self._documentation, labels=["topic", self._label])
+        with self._lock:
+            self._fade()
+            leaders = list(self._counts.items())[: self._shown]
+        # JSON can carry half a surrogate pair, which UTF-8 cannot. Names that become equal
+        # are added up, since Prometheus refuses a repeated series.
+        series: dict[tuple[str, str], float] = {}
+        for (topic, name), count in leaders:
+            key = topic, name.encode(errors="replace").decode()
+            series[key] = series.get(key, 0) + count
+        for key, count in series.items():
+            family.add_metric(key, count)
+        yield family
+
+    def _fade(self) -> None:
+        """Leaves the counts in falling order."""
+        now = self._clock()
+        factor = math.exp((self._faded_at - now) / FADE_SECONDS)
+        largest = heapq.nlargest(self._TRACKED, self._counts.items(), key=itemgetter(1))
+        self._counts = {key: n * factor for key, n in largest if n * factor >= self._FAINTEST}
+        self._faded_at = now
