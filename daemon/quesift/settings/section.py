@@ -14,6 +14,7 @@ class Section(BaseModel):
     """A frozen group of settings. The docstring under each field is its entry in the manual."""
 
     model_config = ConfigDict(
+        coerce_numbers_to_str=True,
         extra="forbid",
         frozen=True,
         hide_input_in_errors=True,
