@@ -1,0 +1,1 @@
+"""Bytes to feature rows, and results to bytes."""

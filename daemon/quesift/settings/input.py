@@ -1,0 +1,197 @@
+"""The `input` section."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from quesift.settings.section import Duration, Section
+
+KEY = "$key"
+
+_SHAPING = {
+    *("features", "exclude", "entity", "counters", "log", "categories", "lags", "time_of_day"),
+}
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _named(value: object) -> object:
+    # YAML reads the name of an unnamed column, such as 0, as a number.
+    return str(value) if type(value) is int else value
+
+
+FieldPath = Annotated[str, Field(min_length=1), BeforeValidator(_named)]
+Names = Annotated[list[FieldPath], BeforeValidator(_listed)]
+Choices = Annotated[
+    list[bool | int | float | str | None], BeforeValidator(_listed), Field(min_length=1)
+]
+
+
+class RegistrySettings(Section):
+    """The Schema Registry, for Avro, Protobuf and JSON Schema records."""
+
+    url: str | None = None
+    """Such as `https://registry:8081`. It needs the `registry` extra."""
+
+    username: str | None = None
+    """For basic authentication. On Confluent Cloud, the API key."""
+
+    password: SecretStr | None = None
+    """Best given as `QUESIFT_INPUT__REGISTRY__PASSWORD`, or through `password_file`."""
+
+    password_file: Path | None = None
+    """A file that holds the password. It is read again after the registry refuses a request."""
+
+    ca_file: Path | None = None
+    """The authorities to trust, in PEM, in place of the usual ones."""
+
+    certificate_file: Path | None = None
+    """A client certificate in PEM, for mutual TLS."""
+
+    key_file: Path | None = None
+    """The unencrypted key of that certificate, in PEM."""
+
+    timeout: Duration = Field("5s")
+    """How long to wait for one answer."""
+
+    @field_validator("url")
+    @classmethod
+    def _plain_address(cls, url: str | None) -> str | None:
+        if url is not None and "@" in url:
+            raise ValueError("put credentials in input.registry.username and password, not the URL")
+        if url is not None and not (
+            url.startswith(("http://", "https://")) and urlsplit(url).port != 0
+        ):
+            raise ValueError("write an address that starts with http:// or https://")
+        return url
+
+    @model_validator(mode="after")
+    def _credentials_are_whole(self) -> Self:
+        given = (self.password is not None) + (self.password_file is not None)
+        if given != (self.username is not None):
+            raise ValueError(
+                "input.registry.username goes with exactly one of password and password_file"
+            )
+        if self.key_file and not self.certificate_file:
+            raise ValueError("input.registry.key_file needs input.registry.certificate_file")
+        return self
+
+
+class InputSettings(Section):
+    """Which records to read, and how they become features."""
+
+    topics: Names = Field(["features"], min_length=1)
+    """Topics to read."""
+
+    start: Literal["earliest", "latest"] = "earliest"
+    """Where a new consumer group begins."""
+
+    format: Literal["auto", "float32"] = "auto"
+    """`auto` reads JSON and Schema Registry records. `float32` reads bare little-endian vectors."""
+
+    features: Literal["auto"] | Names = "auto"
+    """`auto` chooses from the warm-up records. Or a list of dotted paths, which may hold arrays."""
+
+    exclude: Names = []
+    """Paths that are never features, with all beneath them. `*` matches any characters."""
+
+    entity: FieldPath | None = None
+    """A path, or `$key` for the Kafka key: one model for each value."""
+
+    timestamp: FieldPath | None = None
+    """A path that holds an epoch number or ISO 8601 text. Kafka's record time when null."""
+
+    timestamp_unit: Literal["auto", "s", "ms", "us", "ns"] = "auto"
+    """The unit of an epoch number. `auto` tells by its size, which is right from 1974 on."""
+
+    timezone: str = "UTC"
+    """The zone of `time_of_day`, and of times written without one. Such as `Europe/Paris`."""
+
+    filter: dict[FieldPath, Choices] = {}
+    """Paths, each with a value or a list of values. A record that differs at any is skipped."""
+
+    copy_fields: Names = []
+    """Paths whose values are copied to the result."""
+
+    counters: Names = []
+    """Features that only ever add up. Their rate a second is scored. A reset counts as missing."""
+
+    log: Names = []
+    """Features to score on a logarithmic scale. Zero and negative values are allowed."""
+
+    categories: Names = []
+    """Features whose values are names, not amounts. A value not seen before counts as odd."""
+
+    time_of_day: bool = False
+    """Judge each record by what is usual at its hour. It needs a `detector.span` of 2d or more."""
+
+    lags: list[Annotated[int, Field(ge=1, le=1000)]] = Field([], max_length=64)
+    """Also show the model the numbers from this many records back: `[1, 2, 12]`, or 3 for 1 to 3."""
+
+    missing: Literal["impute", "reject"] = "impute"
+    """What to do with a record that lacks some features. One that lacks all is always rejected."""
+
+    max_record_bytes: int = Field(4 * 1024 * 1024, ge=1)
+    """A larger record is rejected unread."""
+
+    max_depth: int = Field(32, ge=1, le=100)
+    """A record with objects and arrays nested deeper than this is rejected."""
+
+    max_features: int = Field(8192, ge=1)
+    """The most numbers that a record may bring as features."""
+
+    registry: RegistrySettings = RegistrySettings()
+    """The Schema Registry, for Avro, Protobuf and JSON Schema records."""
+
+    @property
+    def text_paths(self) -> set[str]:
+        """Paths whose values are names, so that a file's reader must not turn 007 into 7."""
+        return {*self.filter, *self.categories, *filter(None, [self.entity])}
+
+    def shaping(self) -> dict[str, Any]:
+        """The settings that decide what a model's columns mean. State holds only while they do."""
+        chosen = self.model_dump(mode="json", include=_SHAPING)
+        return {key: sorted(v) if isinstance(v, list) else v for key, v in sorted(chosen.items())}
+
+    @field_validator("lags", mode="before")
+    @classmethod
+    def _count_of_lags(cls, lags: object) -> object:
+        return list(range(1, min(lags, 65) + 1)) if type(lags) is int and lags >= 0 else lags
+
+    @field_validator("filter", mode="before")
+    @classmethod
+    def _dotted_filter(cls, wanted: object) -> object:
+        # `--set input.filter.tags.host=a` arrives nested.
+        if not isinstance(wanted, dict):
+            return wanted
+        flat = {}
+        for key, value in wanted.items():
+            inner = cls._dotted_filter(value)
+            if isinstance(inner, dict):
+                flat.update({f"{key}.{path}": choices for path, choices in inner.items()})
+            else:
+                flat[key] = value
+        return flat
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            if name != "UTC":
+                ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("write a zone of the IANA database, such as Europe/Paris") from None
+        return name
+
+    @model_validator(mode="after")
+    def _features_agree(self) -> Self:
+        if not self.features:
+            raise ValueError("input.features must be auto or name at least one path")
+        if both := sorted({*self.categories} & {*self.counters, *self.log}):
+            raise ValueError(f"{both[0]} is in input.categories, so it has no rate or logarithm")
+        return self
