@@ -1,5 +1,6 @@
 """The `state` section."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -21,3 +22,6 @@ class StateSettings(Section):
 
     if_unusable: Literal["stop", "discard"] = "stop"
     """What to do with saved state that is damaged, of a newer format, or for other features."""
+
+    baseline: Path | None = None
+    """A file from `quesift score --save-baseline` that new models start from. Saved state wins."""
