@@ -1,0 +1,69 @@
+"""A weighted covariance that is multiplied by, rather than built."""
+
+from functools import cached_property
+from math import sqrt
+
+import numpy as np
+
+# Up to this size a Gram matrix costs less than a few products with the rows.
+SMALL = 256
+
+
+class Covariance:
+    """C = root' root, where `root` (n, d) holds the centred rows scaled by their weights' roots."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        weights: np.ndarray | None = None,
+        centre: np.ndarray | None = None,
+    ) -> None:
+        rows = as_rows(rows)
+        self.count, self.width = rows.shape
+        if weights is None:
+            shares = np.full(self.count, 1 / self.count, rows.dtype)
+        else:
+            if not (weights.min() >= 0 and weights.any()):
+                raise ValueError("weights must not be negative or all zero")
+            shares = (weights / weights.sum()).astype(rows.dtype)
+        self.centre: np.ndarray = shares @ rows if centre is None else centre.astype(rows.dtype)
+        self.root: np.ndarray = rows - self.centre
+        self.root *= sqrt(1 / self.count) if weights is None else np.sqrt(shares)[:, None]
+
+    @property
+    def wide(self) -> bool:
+        """Whether there are more columns than rows."""
+        return self.width > self.count
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """C itself or, when `wide`, the smaller root root', which has the same eigenvalues."""
+        return self.root @ self.root.T if self.wide else self.root.T @ self.root
+
+    def times(self, block: np.ndarray) -> np.ndarray:
+        """C block, for a block of shape (d, m)."""
+        if self.width <= SMALL and not self.wide:
+            return np.dot(self.gram, block)
+        return np.dot((self.root @ block).T, self.root).T
+
+
+def as_rows(rows: np.ndarray) -> np.ndarray:
+    """The rows as a non-empty matrix: float32 stays, anything else becomes float64."""
+    rows = np.asarray(rows)
+    if rows.ndim != 2 or rows.size == 0:
+        raise ValueError(f"expected rows of shape (n, d) with n, d >= 1, got shape {rows.shape}")
+    return rows if rows.dtype == np.float32 else rows.astype(np.float64, copy=False)
+
+
+def noise_edge(count: float, width: int) -> float:
+    """The top eigenvalue that sampling alone gives `count` rows of unit covariance.
+
+    This is the upper edge of the Marchenko-Pastur law.
+    """
+    return (1 + sqrt(width / count)) ** 2
+
+
+def squared_lengths(rows: np.ndarray) -> np.ndarray:
+    """The squared Euclidean length of each row."""
+    lengths: np.ndarray = np.einsum("ij,ij->i", rows, rows)
+    return lengths
