@@ -1,0 +1,113 @@
+"""The one place that commits offsets."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from quesift.service.metrics import Metrics
+from quesift.service.publisher import Publisher
+from quesift.service.scorer import PartitionScorer
+from quesift.service.snapshot import to_buffers
+from quesift.service.state_format import Bookmark, write_bookmark
+from quesift.service.state_log import StateLog
+from quesift.settings import Settings
+from quesift.transport.interface import Commit, Consumer, Partition, Rebalancing, TransportError
+
+_TIME_SHARE = 0.05
+_LONGEST_STRETCH = 60.0
+
+
+@dataclass(slots=True)
+class Owned:
+    """A partition that this replica is scoring."""
+
+    partition: Partition
+    scorer: PartitionScorer
+    log: StateLog | None
+    offset: int
+    """The next to read. The scorer has seen every record before it, and none after."""
+    founders: int
+    shelf: int
+    dirty: bool
+    """Whether anything was done for it that no commit covers yet."""
+
+
+class Checkpoints:
+    """Takes checkpoints, and says when the next is due."""
+
+    def __init__(
+        self, settings: Settings, publisher: Publisher, consumer: Consumer, metrics: Metrics
+    ) -> None:
+        self._publisher = publisher
+        self._consumer = consumer
+        self._metrics = metrics
+        exactly_once = settings.kafka.delivery == "exactly_once"
+        self._shortest = settings.state.checkpoint_interval or (1.0 if exactly_once else 5.0)
+        self._longest = max(self._shortest, _LONGEST_STRETCH)
+        if exactly_once:
+            # The transaction is open from one checkpoint to the end of the next.
+            self._longest = min(self._longest, settings.kafka.transaction_timeout / 3)
+        self._due = 0.0
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def take(self, partitions: Iterable[Owned]) -> None:
+        """Make all that was done for these partitions permanent.
+
+        If the group is changing, nothing is committed and the next checkpoint covers the same work.
+        After any error, the partitions must be restored from their last commit.
+        """
+        dirty = [owned for owned in partitions if owned.dirty]
+        if not dirty:
+            return
+        began = time.monotonic()
+        try:
+            self._publisher.confirm()
+            delivered = time.monotonic()
+            written = sum(map(self._write_state, dirty))
+            self._publisher.confirm()
+            self._schedule(saving=time.monotonic() - delivered)
+            self._publisher.commit(dict(map(_commit, dirty)), self._consumer)
+        except TransportError as error:
+            self._metrics.checkpoint_failed()
+            if isinstance(error, Rebalancing):
+                return
+            raise
+        for owned in dirty:
+            owned.dirty = self._delete_garbage(owned)
+        self._metrics.checkpoint(time.monotonic() - began, written)
+
+    def settle(self, partitions: Iterable[Owned]) -> None:
+        """Take a checkpoint, and another for the deletions that follow it."""
+        for _ in range(2):
+            self.take(partitions)
+
+    def _write_state(self, owned: Owned) -> int:
+        scorer, written = owned.scorer, 0
+        changed, gone = scorer.take_changes()
+        if owned.log:
+            for key, value in owned.log.write(changed, gone, lambda n: to_buffers(scorer.part(n))):
+                self._publisher.store(owned.shelf, [key], [value])
+                written += len(value)
+        return written
+
+    def _delete_garbage(self, owned: Owned) -> bool:
+        """Safe only now: the commit proved ownership, and no later one can name these chunks."""
+        if not (owned.log and owned.log.garbage):
+            return False
+        keys, owned.log.garbage = owned.log.garbage, []
+        self._publisher.store(owned.shelf, keys, [None] * len(keys))
+        return True
+
+    def _schedule(self, saving: float) -> None:
+        """Large state is saved less often, so that saving takes a small share of the time."""
+        gap = min(max(self._shortest, saving / _TIME_SHARE), self._longest)
+        self._due = time.monotonic() + gap
+
+
+def _commit(owned: Owned) -> tuple[Partition, Commit]:
+    runs = owned.log.runs() if owned.log else ()
+    bookmark = Bookmark(owned.offset, owned.founders, owned.shelf, runs)
+    return owned.partition, Commit(owned.offset, write_bookmark(bookmark))

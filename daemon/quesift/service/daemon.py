@@ -1,0 +1,232 @@
+"""The loop: poll, score, publish, and now and then checkpoint."""
+
+import logging
+import math
+import time
+import uuid
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Self
+
+from quesift.records.batch import Batch
+from quesift.records.outcomes import Outcomes
+from quesift.records.rejection import RegistryUnavailable
+from quesift.service.baseline import load_baseline
+from quesift.service.checkpoint import Checkpoints, Owned
+from quesift.service.health import Health, serve
+from quesift.service.logs import OutcomeLog
+from quesift.service.metrics import Metrics
+from quesift.service.publisher import Publisher
+from quesift.service.restore import Restorer
+from quesift.service.topics import prepare_topics
+from quesift.service.waiting import Waiting
+from quesift.settings import Settings
+from quesift.transport.connect import connect
+from quesift.transport.interface import Aborted, Partition, Unavailable
+
+log = logging.getLogger(__name__)
+
+_GAUGE_SECONDS = 1.0
+_REGISTRY_RETRY_SECONDS = 1.0
+
+
+class Daemon:
+    """One replica. Entering it connects and joins the group; leaving takes the last checkpoint.
+
+    `observer` is given each batch's outcomes once they are on their way to Kafka.
+    """
+
+    def __init__(
+        self, settings: Settings, observer: Callable[[Outcomes], None] | None = None
+    ) -> None:
+        self.health = Health(settings.metrics.liveness_timeout)
+        self.metrics = Metrics(settings, self.health)
+        self.address: str | None = None
+        """Where the metrics are served."""
+        self._settings = settings
+        self._observers = [self.metrics.observe, OutcomeLog().observe, *filter(None, [observer])]
+        self._waiting = Waiting(self.health, grace=settings.kafka.timeout)
+        self._owned: dict[Partition, Owned] = {}
+        self._unrestored: set[Partition] = set()
+        self._restoring: Generator[Owned | None] | None = None
+        self._stalled: dict[Partition, float] = {}  # When to ask the registry again.
+        self._gauges_due = 0.0
+
+    def __enter__(self) -> Self:
+        settings, kafka = self._settings, self._settings.kafka
+        baseline = load_baseline(settings)
+        with ExitStack() as stack:
+            listen, registry = settings.metrics.listen, self.metrics.registry
+            self.address = stack.enter_context(serve(listen, registry, self.health))
+            cluster = stack.enter_context(closing(connect(kafka)))
+            topics = prepare_topics(cluster, settings, self._waiting)
+            # Replicas share their settings, and two with one id would fence each other in turn.
+            name = f"{kafka.group_id}.{uuid.uuid4()}" if kafka.delivery == "exactly_once" else None
+            consumer = stack.enter_context(closing(cluster.consumer(settings.input.topics, self)))
+            publisher = stack.enter_context(
+                closing(Publisher(cluster, topics, name, self._waiting))
+            )
+            publisher.open()
+            stack.callback(self._cancel_restore)
+            self._consumer, self._publisher = consumer, publisher
+            self._checkpoints = Checkpoints(settings, publisher, consumer, self.metrics)
+            self._restorer = Restorer(
+                settings, baseline, topics.state, cluster, consumer, self.metrics, self._waiting
+            )
+            self._resources = stack.pop_all()
+        topic_names = ", ".join(settings.input.topics)
+        log.info("Scoring %s into %s, as %s", topic_names, topics.results.name, kafka.group_id)
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self.stop()
+        self.health.stopping()
+        with self._resources:
+            # After a failure, a model may be part of the way through a batch.
+            if failure is None:
+                with self._recovery():
+                    self._checkpoints.settle(self._owned.values())
+                log.info("Stopped")
+
+    def run(self) -> None:
+        """Turn the loop until `stop`."""
+        while not self._waiting.stopping:
+            self.turn()
+
+    def stop(self) -> None:
+        """Only sets a flag, so a signal handler or another thread may call it."""
+        self._waiting.stop()
+
+    def turn(self, timeout: float = 0.1) -> None:
+        """Handle what has arrived, waiting up to `timeout` if nothing has."""
+        with self._recovery():
+            for batch in self._consumer.poll(0 if self._restoring else timeout):
+                self._score(batch)
+            if self._checkpoints.due:
+                self._checkpoints.take(self._owned.values())
+            self._restore_a_little()
+            self._retry_registry()
+        self._report()
+
+    def _score(self, batch: Batch) -> None:
+        self.health.beat()
+        partition = Partition(batch.topic, batch.partition)
+        owned = self._owned.get(partition)
+        if owned is None:
+            return  # A rewind inside the same poll has given it up, and it will be read again.
+        try:
+            outcomes = owned.scorer.process(batch)
+        except RegistryUnavailable as error:
+            self._consumer.pause(partition)
+            self._stalled[partition] = time.monotonic() + _REGISTRY_RETRY_SECONDS
+            self._waiting.held_up("the Schema Registry", error)
+            return
+        self._stalled.pop(partition, None)
+        owned.offset, owned.dirty = batch.offsets[-1] + 1, True
+        self._publisher.publish(outcomes)
+        for observe in self._observers:
+            observe(outcomes)
+
+    def _retry_registry(self) -> None:
+        for partition, due in self._stalled.items():
+            if time.monotonic() >= due:
+                self._stalled[partition] = math.inf
+                self._consumer.seek(partition, self._owned[partition].offset)
+
+    def _restore_a_little(self) -> None:
+        if not self._unrestored:
+            return
+        self._restoring = self._restoring or self._restorer.restore(sorted(self._unrestored))
+        try:
+            owned = next(self._restoring)
+        except Unavailable as error:
+            self._cancel_restore()
+            self._waiting.held_up("the last commit and its state", error)
+            return
+        if owned is None:
+            return
+        self._unrestored.remove(owned.partition)
+        self._owned[owned.partition] = owned
+        self._consumer.seek(owned.partition, owned.offset)
+        if not self._unrestored:
+            self._cancel_restore()
+        if owned.dirty:
+            # At once, or a crash would start `latest` over and skip what came in between.
+            self._checkpoints.take(self._owned.values())
+
+    def _cancel_restore(self) -> None:
+        if self._restoring:
+            self._restoring.close()
+        self._restoring = None
+
+    def _report(self) -> None:
+        self.health.beat()
+        if self._stalled:
+            self._waiting.held_up("the Schema Registry")
+        elif not self._consumer.connected:
+            self._waiting.held_up(f"Kafka at {self._settings.kafka.bootstrap_servers}")
+        elif self._unrestored:
+            self.health.waiting("restoring state")
+        else:
+            self._waiting.free()
+        if time.monotonic() >= self._gauges_due:
+            self._gauges_due = time.monotonic() + _GAUGE_SECONDS
+            lags = self._consumer.lag()
+            for partition, owned in self._owned.items():
+                self.metrics.models(*partition, owned.scorer.status())
+                if partition in lags:
+                    self.metrics.lag(*partition, lags[partition])
+
+    @contextmanager
+    def _recovery(self) -> Iterator[None]:
+        try:
+            yield
+        except Aborted as error:
+            self._rewind(error)
+
+    def _rewind(self, why: object) -> None:
+        """The one way back from any trouble: drop what is uncommitted, and restore."""
+        log.warning("Going back to the last commit. %s", why)
+        self.metrics.recovered()
+        self._publisher.close()
+        partitions = list(self._owned)
+        for partition in partitions:
+            self._consumer.pause(partition)
+        self._forget(partitions)
+        self._unrestored.update(partitions)
+
+    def _forget(self, partitions: Sequence[Partition]) -> None:
+        self._cancel_restore()
+        for partition in partitions:
+            self._owned.pop(partition, None)
+            self._stalled.pop(partition, None)
+            self._unrestored.discard(partition)
+            self.metrics.revoke(*partition)
+
+    # The consumer's listener.
+
+    def assigned(self, partitions: Sequence[Partition]) -> None:
+        if partitions:
+            log.info("Assigned %s", ", ".join(map(str, partitions)))
+            self._cancel_restore()
+            self._unrestored.update(partitions)
+
+    def revoked(self, partitions: Sequence[Partition]) -> None:
+        if partitions:
+            log.info("Handing over %s", ", ".join(map(str, partitions)))
+            with self._recovery():
+                self._checkpoints.settle(self._owned.values())
+            self._forget(partitions)
+
+    def lost(self, partitions: Sequence[Partition]) -> None:
+        if partitions:
+            self._forget(partitions)
+            self._rewind(f"The group took away {', '.join(map(str, partitions))}.")
+
+    def out_of_range(self, partition: Partition, wanted: int, earliest: int) -> None:
+        log.warning(
+            "Offset %d of %s is not in the log. Resuming at %d", wanted, partition, earliest
+        )
+        self.metrics.offset_reset(partition.topic)
+        if owned := self._owned.get(partition):
+            owned.offset, owned.dirty = earliest, True

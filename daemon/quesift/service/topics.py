@@ -1,0 +1,116 @@
+"""Checks the input topics, and creates those that the daemon writes to."""
+
+import logging
+from dataclasses import dataclass
+
+from quesift.errors import QuesiftError
+from quesift.service.waiting import Waiting
+from quesift.settings import Settings
+from quesift.transport.interface import MAX_RECORD_BYTES, Cluster, Denied
+
+log = logging.getLogger(__name__)
+
+STATE_CONFIG = {
+    "cleanup.policy": "compact",
+    # Only closed segments are compacted, and by default one stays open for a week or a gigabyte.
+    "segment.bytes": str(16 * 1024 * 1024),
+    "segment.ms": str(10 * 60 * 1000),
+    "delete.retention.ms": str(60 * 60 * 1000),
+}
+_LONGEST_SEGMENT_MS = 24 * 60 * 60 * 1000
+_LARGEST_SEGMENT = 256 * 1024 * 1024
+# A broker measures the batch round a record, after a compression that may not have helped.
+_USABLE_SHARE = 0.96
+_BATCH_OVERHEAD = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    """A topic that the daemon writes to."""
+
+    name: str
+    partitions: int
+    record_bytes: int
+    """The most key, value and header bytes that one record may have."""
+
+
+@dataclass(frozen=True, slots=True)
+class Topics:
+    results: Topic
+    dead_letters: Topic
+    incidents: Topic | None
+    state: Topic | None
+
+
+def input_partitions(cluster: Cluster, topic: str) -> int:
+    """How many partitions an input topic has. Raises if it does not exist."""
+    count = cluster.partitions(topic)
+    if count is None:
+        raise QuesiftError(
+            f"The input topic {topic} does not exist. Create it, or correct input.topics."
+        )
+    return count
+
+
+def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> Topics:
+    """Raises one error that names every topic it may not create, with the settings each needs."""
+    width = max(input_partitions(cluster, topic) for topic in settings.input.topics)
+    output = settings.output
+    state = settings.state.topic if settings.state.enabled else None
+    names = [output.topic, output.dead_letter_topic, output.incident_topic, state]
+    topics, refusals = {}, []
+    for name in filter(None, names):
+        waiting.beat()
+        count = cluster.partitions(name)
+        if count is None:
+            try:
+                cluster.create_topic(name, width, STATE_CONFIG if name == state else {})
+            except Denied as error:
+                refusals.append(str(error))
+                continue
+            log.info("Created the topic %s", name)
+            count = cluster.partitions(name) or width
+        topics[name] = Topic(name, count, _record_bytes(cluster, name, name == state))
+    if refusals:
+        raise Denied("\n".join(refusals))
+    results, dead_letters, incidents, saved = (topics[name] if name else None for name in names)
+    assert results
+    assert dead_letters
+    return Topics(results, dead_letters, incidents, saved)
+
+
+def _record_bytes(cluster: Cluster, topic: str, is_state: bool) -> int:
+    try:
+        config = cluster.topic_config(topic)
+    except Denied:
+        log.warning(
+            "May not read the settings of the topic %s (DescribeConfigs). Assuming the default "
+            "max.message.bytes%s",
+            topic,
+            ", and cleanup.policy=compact" if is_state else "",
+        )
+        return MAX_RECORD_BYTES
+    if is_state:
+        _check_compaction(topic, config)
+    if "max.message.bytes" not in config:
+        return MAX_RECORD_BYTES
+    usable = int(int(config["max.message.bytes"]) * _USABLE_SHARE) - _BATCH_OVERHEAD
+    return min(usable, MAX_RECORD_BYTES)
+
+
+def _check_compaction(topic: str, config: dict[str, str]) -> None:
+    wanted = ", ".join(f"{key}={value}" for key, value in STATE_CONFIG.items())
+    if (policy := config.get("cleanup.policy")) != "compact":
+        raise QuesiftError(
+            f"The state topic {topic} has cleanup.policy={policy}, so Kafka would delete models "
+            f"that are still in use. Give it {wanted}, or set state.topic to a new name."
+        )
+    if (
+        int(config.get("segment.bytes", 0)) > _LARGEST_SEGMENT
+        and int(config.get("segment.ms", 0)) > _LONGEST_SEGMENT_MS
+    ):
+        log.warning(
+            "The state topic %s is seldom compacted, so restoring will be slow. Give it %s",
+            topic,
+            wanted,
+        )
