@@ -83,7 +83,7 @@ class Metrics:
             self._blame(outcomes, flagged)
 
     def _blame(self, outcomes: Outcomes, flagged: np.ndarray) -> None:
-        """A sample keeps a flood as cheap as calm. It is random, since entities often take turns."""
+        """A sample keeps a flood as cheap as calm. It is random, as entities may take turns."""
         count, topic = len(flagged), outcomes.batch.topic
         if count > SAMPLED_ANOMALIES:
             sample = (self._random.random(SAMPLED_ANOMALIES) * count).astype(np.intp)
@@ -116,7 +116,7 @@ class Metrics:
         self._list.lag.labels(topic, partition).set(records)
 
     def revoke(self, topic: str, partition: int) -> None:
-        """Drop the series of a partition that is no longer owned, so that no sum counts it twice."""
+        """Drop the series of a partition no longer owned, so that no sum counts it twice."""
         for gauge in self._list.by_partition:
             gauge.remove(topic, partition)
 

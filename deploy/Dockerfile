@@ -1,0 +1,16 @@
+# From the top of the clone: docker build -f deploy/Dockerfile -t quesift .
+FROM python:3.11-slim-bookworm AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md ./
+COPY daemon daemon
+RUN python -m venv --without-pip /opt/quesift \
+ && pip --python /opt/quesift/bin/python install --no-cache-dir -c constraints.txt ".[registry]"
+
+FROM python:3.11-slim-bookworm
+COPY --from=build /opt/quesift /opt/quesift
+ENV PATH=/opt/quesift/bin:$PATH
+USER 10001:10001
+# The port answers on loopback alone unless metrics.listen says otherwise.
+EXPOSE 9108
+ENTRYPOINT ["quesift"]
+CMD ["run"]

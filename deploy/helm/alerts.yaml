@@ -1,0 +1,135 @@
+# Prometheus rules, for any job with "quesift" in its name. The Helm chart narrows that selector to
+# its own release, so every series here must carry it.
+groups:
+  - name: quesift-traffic
+    rules:
+      - alert: QuesiftAnomalySurge
+        # The last clause keeps a few false alarms on a slow topic from counting as a surge.
+        expr: |
+          sum by (job, topic) (rate(quesift_anomalies_total{job=~".*quesift.*"}[5m]))
+            / sum by (job, topic) (rate(quesift_records_total{job=~".*quesift.*", status="scored"}[5m]))
+            > on (job) group_left ()
+              clamp_max(10 * max by (job) (quesift_false_alarm_ratio{job=~".*quesift.*"}), 0.75)
+          and sum by (job, topic) (increase(quesift_anomalies_total{job=~".*quesift.*"}[5m])) >= 10
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Far more records are flagged than chance explains.
+          description: "{{ $value | humanizePercentage }} of {{ $labels.topic }} is flagged."
+          runbook_url: docs/runbook.md#quesiftanomalysurge
+
+      - alert: QuesiftForeignMajority
+        expr: |
+          max by (job, topic) (quesift_foreign_ratio{job=~".*quesift.*"}) > 0.5
+          and sum by (job, topic) (rate(quesift_anomalies_total{job=~".*quesift.*"}[5m])) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: An incident is most of a model's traffic.
+          description: "{{ $value | humanizePercentage }} of one model's records on {{ $labels.topic }} are foreign."
+          runbook_url: docs/runbook.md#quesiftforeignmajority
+
+      - alert: QuesiftNewNormalAdopted
+        expr: sum by (job, topic) (increase(quesift_adoptions_total{job=~".*quesift.*"}[30m])) > 0
+        for: 1m
+        labels:
+          severity: info
+        annotations:
+          summary: A lasting change is now treated as normal.
+          description: "A model on {{ $labels.topic }} has stopped flagging a change that has not gone away."
+          runbook_url: docs/runbook.md#quesiftnewnormaladopted
+
+      - alert: QuesiftRejections
+        expr: |
+          sum by (job, topic) (rate(quesift_records_total{job=~".*quesift.*", status="rejected"}[5m]))
+            / sum by (job, topic) (rate(quesift_records_total{job=~".*quesift.*"}[5m])) > 0.01
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Records are going to the dead-letter topic.
+          description: "{{ $value | humanizePercentage }} of {{ $labels.topic }} is rejected."
+          runbook_url: docs/runbook.md#quesiftrejections
+
+  - name: quesift-daemon
+    rules:
+      - alert: QuesiftDown
+        expr: up{job=~".*quesift.*"} == 0 or absent(up{job=~".*quesift.*"})
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus cannot reach quesift.
+          description: '{{ or $labels.instance "Every replica" }} is down or cannot be scraped.'
+          runbook_url: docs/runbook.md#quesiftdown
+
+      - alert: QuesiftStalled
+        expr: |
+          min by (job, instance) (quesift_ready{job=~".*quesift.*"}) == 0
+          or (
+            sum by (job, instance) (quesift_lag_records{job=~".*quesift.*"}) > 0
+            and sum by (job, instance) (rate(quesift_records_total{job=~".*quesift.*"}[5m])) == 0
+          )
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A replica is running but not scoring.
+          description: "{{ $labels.instance }} is not ready, or reads nothing while records wait."
+          runbook_url: docs/runbook.md#quesiftstalled
+
+      - alert: QuesiftLagging
+        expr: |
+          sum by (job, instance) (quesift_lag_records{job=~".*quesift.*"})
+            / (sum by (job, instance) (rate(quesift_records_total{job=~".*quesift.*"}[5m])) > 0) > 300
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Scores are late.
+          description: "{{ $labels.instance }} has {{ $value | humanizeDuration }} of work waiting."
+          runbook_url: docs/runbook.md#quesiftlagging
+
+      - alert: QuesiftStuckInWarmup
+        expr: |
+          sum by (job, topic) (rate(quesift_records_total{job=~".*quesift.*", status="warming_up"}[30m]))
+            > sum by (job, topic) (rate(quesift_records_total{job=~".*quesift.*", status="scored"}[30m]))
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Most records get no score.
+          description: "Most of {{ $labels.topic }} has gone to models in warm-up for an hour."
+          runbook_url: docs/runbook.md#quesiftstuckinwarmup
+
+      - alert: QuesiftCheckpointsFailing
+        expr: |
+          sum by (job, instance) (increase(quesift_checkpoint_failures_total{job=~".*quesift.*"}[10m])) > 0
+          and sum by (job, instance) (increase(quesift_checkpoint_duration_seconds_count{job=~".*quesift.*"}[10m])) == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No progress is being committed.
+          description: "Every checkpoint of {{ $labels.instance }} has failed for ten minutes."
+          runbook_url: docs/runbook.md#quesiftcheckpointsfailing
+
+      - alert: QuesiftInputLost
+        # A reset usually comes at start-up, before the first scrape, where increase() sees none.
+        expr: |
+          sum by (job, topic) (
+            increase(quesift_offset_resets_total{job=~".*quesift.*"}[30m]) > 0
+            or (
+              quesift_offset_resets_total{job=~".*quesift.*"} > 0
+              unless quesift_offset_resets_total{job=~".*quesift.*"} offset 30m
+            )
+          )
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Kafka deleted records before they were scored.
+          description: "The next offset of {{ $labels.topic }} was gone, so reading resumed at the earliest."
+          runbook_url: docs/runbook.md#quesiftinputlost

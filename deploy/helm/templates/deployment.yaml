@@ -1,0 +1,91 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "quesift.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  # Replicas restore state after they first report ready. One that fails there must halt a rollout.
+  minReadySeconds: 20
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      {{- include "quesift.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "quesift.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- $checksum := dict "checksum/settings" (include "quesift.settings" . | sha256sum) }}
+        {{- merge $checksum .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "quesift.name" . }}
+      automountServiceAccountToken: false
+      # They would add variables whose names start with QUESIFT_, as those of settings do.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: quesift
+          {{- $repository := required "Set image.repository to an image that you built from deploy/Dockerfile." .Values.image.repository }}
+          image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run, --config, /etc/quesift/settings/config.yaml]
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- with .Values.env }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - name: metrics
+              containerPort: {{ .Values.metrics.port }}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          # /healthz passes while the loop turns, with or without a broker.
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 15
+            timeoutSeconds: 5
+            failureThreshold: 4
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: settings, mountPath: /etc/quesift/settings, readOnly: true}
+            {{- range $index, $name := .Values.secrets }}
+            - name: secret-{{ $index }}
+              mountPath: {{ printf "/etc/quesift/secrets/%s" $name | quote }}
+              readOnly: true
+            {{- end }}
+            {{- with .Values.volumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: settings
+          configMap:
+            name: {{ include "quesift.name" . }}
+        {{- range $index, $name := .Values.secrets }}
+        - name: secret-{{ $index }}
+          secret:
+            secretName: {{ quote $name }}
+            defaultMode: 0440
+        {{- end }}
+        {{- with .Values.volumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
