@@ -18,7 +18,7 @@ Message = tuple[bytes | None, bytes | None, Headers]
 
 
 class Publisher:
-    """Owns the producer. When that has too much undelivered, sending waits, and so does the loop."""
+    """Owns the producer. While too much is undelivered, sending waits, and so does the loop."""
 
     def __init__(
         self, cluster: Cluster, topics: Topics, transactional_id: str | None, waiting: Waiting

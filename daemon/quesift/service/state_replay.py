@@ -13,7 +13,7 @@ class Replay:
 
     def __init__(self, prefix: bytes, bookmark: Bookmark | None) -> None:
         self.keys: set[bytes] = set()
-        """Of every chunk seen and not deleted, whether or not the bookmark names it."""
+        """Of every chunk seen, whether or not the bookmark names it."""
         chunks = bookmark.chunks() if bookmark else ()
         self._named = {chunk_key(prefix, *chunk): chunk for chunk in chunks}
         self._awaited = deque(self._named)
@@ -23,9 +23,8 @@ class Replay:
         self._damage: UnusableState | None = None
 
     def take(self, key: bytes, value: bytes | None) -> None:
-        if value is None:
-            self.keys.discard(key)
-        else:
+        # A deletion may be part of an aborted transaction, and to repeat one does no harm.
+        if value is not None:
             self.keys.add(key)
         if key not in self._named or self._damage:
             return

@@ -70,7 +70,7 @@ def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> To
                 continue
             log.info("Created the topic %s", name)
             count = cluster.partitions(name) or width
-        topics[name] = Topic(name, count, _record_bytes(cluster, name, name == state))
+        topics[name] = Topic(name, count, record_bytes(cluster, name, name == state))
     if refusals:
         raise Denied("\n".join(refusals))
     results, dead_letters, incidents, saved = (topics[name] if name else None for name in names)
@@ -79,7 +79,8 @@ def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> To
     return Topics(results, dead_letters, incidents, saved)
 
 
-def _record_bytes(cluster: Cluster, topic: str, is_state: bool) -> int:
+def record_bytes(cluster: Cluster, topic: str, is_state: bool) -> int:
+    """The largest record that the topic takes. Raises if it is unfit to be the state topic."""
     try:
         config = cluster.topic_config(topic)
     except Denied:
