@@ -2,7 +2,6 @@
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
@@ -64,9 +63,7 @@ class RegistrySettings(Section):
     def _plain_address(cls, url: str | None) -> str | None:
         if url is not None and "@" in url:
             raise ValueError("put credentials in input.registry.username and password, not the URL")
-        if url is not None and not (
-            url.startswith(("http://", "https://")) and urlsplit(url).port != 0
-        ):
+        if url is not None and not url.startswith(("http://", "https://")):
             raise ValueError("write an address that starts with http:// or https://")
         return url
 
@@ -102,6 +99,9 @@ class InputSettings(Section):
 
     entity: FieldPath | None = None
     """A path, or `$key` for the Kafka key: one model for each value."""
+
+    max_entities: int = Field(10_000, ge=1, le=1_000_000)
+    """Most models for one partition. Past it, a newcomer must earn the place of a silent one."""
 
     timestamp: FieldPath | None = None
     """A path that holds an epoch number or ISO 8601 text. Kafka's record time when null."""
@@ -156,6 +156,7 @@ class InputSettings(Section):
     def shaping(self) -> dict[str, Any]:
         """The settings that decide what a model's columns mean. State holds only while they do."""
         chosen = self.model_dump(mode="json", include=_SHAPING)
+        chosen["time_of_day"] = self.time_of_day and self.timezone
         return {key: sorted(v) if isinstance(v, list) else v for key, v in sorted(chosen.items())}
 
     @field_validator("lags", mode="before")

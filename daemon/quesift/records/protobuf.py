@@ -1,0 +1,116 @@
+"""Protobuf messages as JSON values, given only their schema."""
+
+import base64
+import importlib
+from datetime import UTC
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+
+from quesift.records.envelopes import decimal
+from quesift.records.framing import Parsed
+from quesift.records.registry import Decode, Lookup
+
+# Imports that a registry takes as given, and the packages that hold them.
+_BUILT_IN = {"google/": "", "confluent/": "confluent_kafka.schema_registry."}
+
+
+def protobuf_decoder(schema: Any, lookup: Lookup) -> Decode:
+    pool = descriptor_pool.DescriptorPool()
+    added = set()
+
+    def add(name: str, serialized: bytes, references: Any) -> Any:
+        file = descriptor_pb2.FileDescriptorProto.FromString(serialized)
+        file.name = name
+        named = {reference.name: reference for reference in references or ()}
+        for dependency in file.dependency:
+            if dependency in added:
+                continue
+            added.add(dependency)
+            if dependency in named:
+                other = lookup(named[dependency])
+                add(dependency, base64.b64decode(other.schema_str), other.references)
+            else:
+                add(dependency, _built_in(dependency), ())
+        pool.Add(file)
+        return file
+
+    root = add("(root)", base64.b64decode(schema.schema_str), schema.references)
+    classes: dict[tuple[int, ...], Any] = {}
+
+    def decode(data: bytes) -> Parsed:
+        indexes, start = _message_indexes(data)
+        if indexes not in classes:
+            names, types = [root.package], root.message_type
+            for index in indexes:
+                names.append(types[index].name)
+                types = types[index].nested_type
+            descriptor = pool.FindMessageTypeByName(".".join(filter(None, names)))
+            classes[indexes] = message_factory.GetMessageClass(descriptor)
+        return Parsed(_document(classes[indexes].FromString(data[start:])))
+
+    return decode
+
+
+def _built_in(file: str) -> bytes:
+    package = _BUILT_IN[file[: file.index("/") + 1]]
+    module = package + file.removesuffix(".proto").replace("/", ".") + "_pb2"
+    return bytes(importlib.import_module(module).DESCRIPTOR.serialized_pb)
+
+
+def _message_indexes(data: bytes) -> tuple[tuple[int, ...], int]:
+    """The way to the message's type in its file, as a count and that many zigzag varints."""
+    numbers: list[int] = []
+    value = shift = 0
+    for end, byte in enumerate(data[:256], 1):
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            if value & 1:
+                break
+            numbers.append(value >> 1)
+            value = shift = 0
+            if len(numbers) > numbers[0]:
+                return tuple(numbers[1:]) or (0,), end
+    raise ValueError("damaged message indexes")
+
+
+def _document(message: Any) -> Any:
+    descriptor = message.DESCRIPTOR
+    kind = descriptor.full_name
+    if kind == "google.protobuf.Timestamp":
+        return message.ToDatetime(UTC).isoformat()
+    if kind == "google.protobuf.Duration":
+        return message.seconds + message.nanos / 1e9
+    if kind == "confluent.type.Decimal":
+        return decimal(message.value, message.scale)
+    if kind.startswith("google.protobuf.") and kind != "google.protobuf.Any":
+        return json_format.MessageToDict(message)
+    # A field that cannot tell unset from zero is not on the wire when it is zero. It reads as 0.
+    return {
+        field.name: _field(field, getattr(message, field.name))
+        for field in descriptor.fields
+        if not field.has_presence or message.HasField(field.name)
+    }
+
+
+def _field(field: Any, value: Any) -> Any:
+    if not field.is_repeated:
+        return _value(field, value)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        entry = field.message_type.fields_by_name["value"]
+        return {str(key): _value(entry, item) for key, item in value.items()}
+    if field.type in (field.TYPE_FLOAT, field.TYPE_DOUBLE):
+        return list(value)
+    return [_value(field, item) for item in value]
+
+
+def _value(field: Any, value: Any) -> Any:
+    if type(value) is float:
+        return value
+    if field.message_type:
+        return _document(value)
+    if field.enum_type:
+        known = field.enum_type.values_by_number.get(value)
+        return known.name if known else f"unknown {value}"
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else value

@@ -1,0 +1,225 @@
+"""Withholds a partition's first records and notes their shapes, until features can be chosen.
+
+No single record fixes anything. A value is rejected this early only if no layout could take it, or
+if nine in ten of that field's values have had another shape. Otherwise the record is answered as
+warming up, and if it turns out not to fit the choice, no model learns it.
+"""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from quesift.records.choice import BRANCH, NUMBER, TEXT, Choice, Shape, barred, matches, natural
+from quesift.records.columns import Columns, wrong_length
+from quesift.records.decoded import Notice
+from quesift.records.layout import Layout
+from quesift.records.record import Record, is_branch, join
+from quesift.records.rejection import Reason, Rejected, quoted
+from quesift.records.values import embedding, is_encoded_decimal, name, not_a_number, number
+from quesift.settings.input import InputSettings
+
+_MOST_RECORDS = 2000
+_OVERWHELMING = 0.9
+_MOST_PATHS = 50_000
+
+
+class _Saved(msgspec.Struct, forbid_unknown_fields=True):
+    records: list[bytes]
+    entities: list[str]
+    times: list[int]
+    shapes: dict[str, list[tuple[Shape, int]]]
+    words: dict[str, int]
+    useless: list[str]
+    scopes: tuple[str, ...]
+
+
+class Survey:
+    def __init__(self, settings: InputSettings, warmup: int) -> None:
+        self._settings = settings
+        self._size = min(warmup, _MOST_RECORDS)
+        self._listed = None if settings.features == "auto" else sorted(set(settings.features))
+        self.categories = sorted(
+            {p for p in settings.categories if not matches(p, settings.exclude, ("",))}, key=natural
+        )
+        self._useless: set[str] = set()
+        self._scopes: tuple[str, ...] = ("",)
+        self._barred: dict[str, bool] = {}
+        self._start()
+
+    def _start(self) -> None:
+        self._records: list[bytes] = []
+        self.entities: list[str] = []
+        self.times: list[int] = []
+        self._shapes: dict[str, Counter[Shape]] = defaultdict(Counter)
+        self._words: Counter[str] = Counter()
+
+    @property
+    def wanted(self) -> int:
+        """How many more records it takes."""
+        return self._size - len(self._records)
+
+    @property
+    def progress(self) -> float:
+        return 1 - self.wanted / self._size
+
+    def offer(self, record: Record, entity: str | None, time: int | None) -> None:
+        """Withholds the record, or raises Rejected."""
+        if record.scopes != self._scopes or len(self._barred) > _MOST_PATHS:
+            self._scopes, self._barred = record.scopes, {}
+        kept: dict[str, Any] = {}
+        shapes: dict[str, Shape] = {}
+        faults = []
+        amounts = present = 0
+        fields = (
+            record.body() if self._listed is None else ((p, record.get(p)) for p in self._listed)
+        )
+        for path, value in fields:
+            shape, simple = self._simplify(value)
+            if shape is None:
+                continue
+            shapes[path] = shape
+            if self._is_barred(path):
+                continue
+            kept[path] = simple
+            if fault := self._fault(path, value, shape, simple):
+                faults.append((natural(path), path, fault))
+            if shape not in (TEXT, BRANCH) and path not in self._useless:
+                amounts += shape if isinstance(shape, int) else 1
+                present += 1
+        for path in self.categories:
+            if (label := name(record.get(path))) is not None:
+                kept[path] = label
+                present += 1
+        if amounts > self._settings.max_features:
+            raise Rejected(
+                Reason.TOO_MANY_FEATURES,
+                f"the record has {amounts} numbers, over input.max_features",
+            )
+        if faults:
+            # These vote too, or a run of bad records at the start would shut out all good ones.
+            self._vote({path: shapes[path] for _, path, _ in faults}, kept)
+            raise min(faults, key=lambda fault: fault[0])[2]
+        if not present:
+            raise no_features(self._settings)
+        if self._listed and self._settings.missing == "reject":
+            for path in self._listed:
+                if path not in shapes and not self._is_barred(path):
+                    raise missing_feature(path)
+        self._vote(shapes, kept)
+        self._records.append(msgspec.msgpack.encode(kept))
+        self.entities += [] if entity is None else [entity]
+        self.times += [] if time is None else [time]
+
+    def _is_barred(self, path: str) -> bool:
+        if path not in self._barred:
+            self._barred[path] = barred(path, self._settings, self._scopes) is not None
+        return self._barred[path]
+
+    def _simplify(self, value: Any) -> tuple[Shape | None, Any]:
+        """The value's shape, None if it is missing, and all that a layout could need of it.
+
+        Text is not kept: it would be stored with the state, and may be private.
+        """
+        if (amount := number(value)) is not None:
+            return (NUMBER, amount) if math.isfinite(amount) else (None, None)
+        if is_encoded_decimal(value):
+            return NUMBER, TEXT
+        if type(value) is str:
+            value = embedding(value, shortest=4 if self._listed is None else 2)
+        if is_branch(value):
+            return BRANCH, {}
+        if value is None:
+            return TEXT, TEXT
+        if set(map(type, value)) != {float}:
+            value = [TEXT if (amount := number(item)) is None else amount for item in value]
+        if any(item != TEXT and math.isfinite(item) for item in value):
+            return len(value), value
+        return (TEXT, TEXT) if TEXT in value else (None, None)
+
+    def _fault(self, path: str, value: Any, shape: Shape, simple: Any) -> Rejected | None:
+        if shape == NUMBER and simple == TEXT:
+            return not_a_number(path, value)
+        votes = self._shapes.get(path) or Counter({shape: 0})
+        usual, count = votes.most_common(1)[0]
+        if shape != usual and count >= _OVERWHELMING * (votes.total() + 1):
+            if isinstance(usual, int):
+                return wrong_length(path, simple if isinstance(shape, int) else value, usual)
+            if usual == NUMBER:
+                return not_a_number(path, value)
+            if path == "" and usual == BRANCH:
+                return no_features(self._settings)
+        if self._listed is not None and shape in (TEXT, BRANCH):
+            return not_a_number(path, value)
+        for place, i in _words(path, simple):
+            rare = self._words[place] + 1 <= (1 - _OVERWHELMING) * (votes[shape] + 1) + 1e-9
+            if rare and not self._is_barred(place):
+                return not_a_number(place, value[i])
+        return None
+
+    def _vote(self, shapes: dict[str, Shape], kept: dict[str, Any]) -> None:
+        for path, shape in shapes.items():
+            if path in self._shapes or len(self._shapes) < _MOST_PATHS:
+                self._shapes[path][shape] += 1
+                if isinstance(shape, int):
+                    self._words.update(place for place, _ in _words(path, kept.get(path)))
+
+    def withheld(self) -> Columns:
+        records = map(Record, map(msgspec.msgpack.decode, self._records))
+        return Columns(len(self._records), records=dict(enumerate(records)))
+
+    def choose(self, withheld: Columns) -> tuple[Layout | None, list[Notice]]:
+        """If no field will do, the survey starts again and rejects records that have no other."""
+        choice = Choice(self._settings, withheld, self.entities, self._scopes)
+        shapes = {path: Counter[Shape]() for path in self._listed or ()} | self._shapes
+        layout = choice.layout(shapes, self.categories)
+        if layout is None:
+            self._useless = {p for p, why in choice.left_out.items() if why.startswith("a")}
+            self._start()
+        return layout, choice.notices
+
+    def state(self) -> NDArray[np.uint8]:
+        shapes = {path: list(votes.items()) for path, votes in self._shapes.items()}
+        saved = _Saved(
+            self._records,
+            self.entities,
+            self.times,
+            shapes,
+            dict(self._words),
+            sorted(self._useless),
+            self._scopes,
+        )
+        return np.frombuffer(msgspec.msgpack.encode(saved), np.uint8)
+
+    def restore(self, state: NDArray[Any]) -> None:
+        """Raises ValueError if this is not what `state` gave."""
+        try:
+            saved = msgspec.msgpack.decode(state.tobytes(), type=_Saved)
+        except msgspec.DecodeError as error:
+            raise ValueError(f"not a record of a warm-up: {error}") from None
+        self._records, self.entities, self.times = saved.records, saved.entities, saved.times
+        self._shapes.update({path: Counter(dict(votes)) for path, votes in saved.shapes.items()})
+        self._words.update(saved.words)
+        self._size = max(self._size, len(self._records) + 1)
+        self._useless, self._scopes = set(saved.useless), saved.scopes
+
+
+def _words(path: str, vector: Any) -> list[tuple[str, int]]:
+    """The paths and places of the text in a vector."""
+    if type(vector) is not list or TEXT not in vector:
+        return []
+    return [(join(path, i), i) for i, item in enumerate(vector) if item == TEXT]
+
+
+def no_features(settings: InputSettings) -> Rejected:
+    cure = "" if settings.features == "auto" else " in input.features"
+    return Rejected(Reason.NO_FEATURES, f"the record has no value for any feature{cure}")
+
+
+def missing_feature(path: str) -> Rejected:
+    return Rejected(
+        Reason.MISSING_FEATURE, f"{quoted(path)} is missing, and input.missing is reject"
+    )
