@@ -1,6 +1,7 @@
 """What the command line accepts."""
 
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 from pathlib import Path
 
 from quesift import __doc__ as summary
@@ -29,7 +30,7 @@ def parser() -> ArgumentParser:
         return added
 
     demo = command("demo", "Watch the daemon catch incidents, on an embedded broker.")
-    demo.add_argument("--records", type=_count, metavar="N", help="how many records to send")
+    demo.add_argument("--records", type=_at_least(1), metavar="N", help="how many records to send")
     command("run", "Score Kafka topics until stopped.")
     _add_score(command("score", "Replay a file through the code that `run` uses."))
     command("check", "Test the settings and the connection, and show the features to be used.")
@@ -44,7 +45,10 @@ def _add_score(score: ArgumentParser) -> None:
         help="CSV, JSON Lines, Parquet or .npy; - reads JSON Lines from standard input",
     )
     score.add_argument(
-        "--output", type=Path, metavar="FILE", help="write the results here, not to standard output"
+        "--output",
+        type=lambda text: None if text == "-" else Path(text),
+        metavar="FILE",
+        help="write the results here, not to standard output",
     )
     score.add_argument(
         "--label",
@@ -68,14 +72,29 @@ def _add_score(score: ArgumentParser) -> None:
     csv = score.add_argument_group("CSV", "Needed only where a file could be read in two ways.")
     csv.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="decimal mark: . or ,")
     csv.add_argument(
-        "--date-order", choices=["dmy", "mdy"], help="whether 01/02/2024 is in February or January"
+        "--date-order", choices=["dmy", "mdy"], help="dmy reads 01/02/2024 as 1 February"
     )
     csv.add_argument(
-        "--encoding", metavar="NAME", help="such as cp1252, for a file that is not Unicode"
+        "--header-line",
+        type=_at_least(0),
+        metavar="N",
+        help="the line that names the columns, from 1; 0 if none does",
     )
+    csv.add_argument("--encoding", type=_encoding, metavar="NAME", help="such as cp1251")
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError("must be a whole number above 0")
-    return int(text)
+def _at_least(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) < 10**12:
+            raise ArgumentTypeError(f"must be a whole number, {least} or more")
+        return int(text)
+
+    return whole_number
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ArgumentTypeError("must be a text encoding, such as utf-8 or cp1252") from None
+    return name

@@ -18,18 +18,19 @@ __all__ = ["Settings"]
 
 _NOT_IN_TOPICS = re.compile(r"[^A-Za-z0-9._-]")
 _LONGEST_TOPIC = 249
+_DAY = 86400.0
 
 
 class Settings(Section):
     """All sections, with the defaults that depend on other settings filled in."""
 
-    kafka: KafkaSettings = Field(default_factory=dict)
-    input: InputSettings = Field(default_factory=dict)
-    output: OutputSettings = Field(default_factory=dict)
-    detector: DetectorSettings = Field(default_factory=dict)
-    state: StateSettings = Field(default_factory=dict)
-    metrics: MetricsSettings = Field(default_factory=dict)
-    log: LogSettings = Field(default_factory=dict)
+    kafka: KafkaSettings = Field(default_factory=KafkaSettings)
+    input: InputSettings = Field(default_factory=InputSettings)
+    output: OutputSettings = Field(default_factory=OutputSettings)
+    detector: DetectorSettings = Field(default_factory=DetectorSettings)
+    state: StateSettings = Field(default_factory=StateSettings)
+    metrics: MetricsSettings = Field(default_factory=MetricsSettings)
+    log: LogSettings = Field(default_factory=LogSettings)
 
     @model_validator(mode="after")
     def _derive_defaults(self) -> Self:
@@ -39,6 +40,10 @@ class Settings(Section):
         self._fill("state", topic=_NOT_IN_TOPICS.sub("_", f"{self.kafka.group_id}.state"))
         if self.input.entity is not None:
             self._fill("detector", window=max(WINDOW_WITH_ENTITIES, self.detector.warmup))
+        if self.input.time_of_day:
+            self._fill("detector", span=7 * _DAY)
+            if self.detector.span < 2 * _DAY:
+                raise ValueError("input.time_of_day needs a detector.span of 2d or more")
         return self
 
     def _fill(self, name: str, **defaults: Any) -> None:

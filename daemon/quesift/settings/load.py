@@ -50,8 +50,7 @@ def _from_file(path: Path | None) -> Iterator[tuple[str, Any, str]]:
     if not isinstance(document, dict):
         raise SettingsError(f"{path} must hold sections, such as `kafka:`, with keys under them.")
     for name, value in document.items():
-        # A section whose keys are all commented out is null.
-        yield str(name), {} if value is None and name in Settings.model_fields else value, str(path)
+        yield str(name), value, str(path)
 
 
 def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, Any, str]]:
@@ -72,9 +71,8 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, Any
 def _environment_value(name: str, text: str, variable: str) -> Any:
     """Variables are filled in by tools that do not quote, so one piece of text stays as it is."""
     accepted = kinds(_FIELDS[name].annotation) if name in _FIELDS else set()
-    if SecretStr in accepted and dict not in accepted:
-        return text
-    if accepted <= {str, Path, type(None)} | kinds(str | None) and text not in ("", "null"):
+    is_text = accepted & {str, Path} and not accepted & {list, dict}
+    if text and (SecretStr in accepted or (is_text and text != "null" and text[-1] != "]")):
         return text
     return parse_yaml(text, variable)
 
@@ -98,71 +96,70 @@ def _keys(name: str) -> list[str]:
     return keys
 
 
-def _assign(tree: dict[str, Any], keys: list[str], value: Any, name: str = "") -> None:
+def _assign(tree: dict[str, Any], keys: list[str], value: Any, prefix: str = "") -> None:
     """Sections merge key by key. Any other value, a list or a mapping too, replaces the last."""
     key, *deeper = keys
-    name += key
-    is_section = name in _FIELDS and dict not in kinds(_FIELDS[name].annotation)
-    if not deeper and not (is_section and isinstance(value, dict)):
+    # A section whose keys are all commented out is null.
+    merges = _children(f"{prefix}{key}.") and isinstance(value, dict | None)
+    if not (deeper or merges):
         tree[key] = value
         return
     tree[key] = branch = dict(tree[key]) if isinstance(tree.get(key), dict) else {}
     if deeper:
-        _assign(branch, deeper, value, f"{name}.")
+        _assign(branch, deeper, value, f"{prefix}{key}.")
     else:
-        for inner_key, inner in value.items():
-            _assign(branch, [str(inner_key)], inner, f"{name}.")
+        for inner_key, inner in (value or {}).items():
+            _assign(branch, [str(inner_key)], inner, f"{prefix}{key}.")
+
+
+def _children(prefix: str) -> list[str]:
+    """The keys of a section, given its name and a dot, or nothing for the top level."""
+    inside = [name.removeprefix(prefix) for name in _FIELDS if name.startswith(prefix)]
+    return [key for key in inside if "." not in key]
 
 
 def _explain(error: ValidationError, origins: dict[str, str]) -> str:
-    faults: dict[str, list[str]] = {}
+    faults: dict[str, str] = {}
     for detail in error.errors(include_input=False):
         name, text = _fault(detail)
-        sources = [
-            origin
-            for given, origin in origins.items()
-            if f"{name}.".startswith(f"{given}.") or given.startswith(f"{name}.")
-        ]
-        # A message about a whole section names its settings itself.
-        whole = detail["type"] == "value_error" and "." not in name
-        faults.setdefault("" if whole else f"{name} (from {(sources or ['the defaults'])[-1]}): ", [])
-        faults["" if whole else next(reversed(faults))].append(text)
-    lines = [where + "; or ".join(dict.fromkeys(texts)) + "." for where, texts in faults.items()]
-    return lines[0] if len(lines) == 1 else "\n  ".join(["wrong settings:", *lines[:20]])
+        sources = [origin for given, origin in origins.items() if _overlap(name, given)]
+        # A check of a whole section names the settings in its own words.
+        if detail["type"] != "value_error" or not _children(f"{name}." if name else ""):
+            text = f"{name}{f' (in {sources[-1]})' if sources else ''}: {text}"
+        faults[name] = text if text.endswith("?") else f"{text}."
+    lines = list(faults.values())[:20]
+    return lines[0] if len(lines) == 1 else "\n  ".join(["wrong settings:", *lines])
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or other.startswith(f"{one}.")
 
 
 def _fault(detail: ErrorDetails) -> tuple[str, str]:
     """The dotted name of the setting at fault, and what is wrong with it."""
     shown: list[str] = []
-    known = ""
+    prefix = ""
+    # Pydantic also lists each member of a union that it tried, and those are not keys.
     for key in detail["loc"]:
-        # Pydantic adds the name of each member of a union that it tried; those are not keys.
-        if f"{known}{key}" in _FIELDS:
-            known += f"{key}."
+        if f"{prefix}{key}" in _FIELDS or (isinstance(key, int) and _children(f"{prefix}*.")):
+            prefix += "*." if isinstance(key, int) else f"{key}."
             shown.append(str(key))
-        elif isinstance(key, int) or (_is_mapping(known) and "[" not in key):
-            known += "*."
-            shown.append(safe_key(key))
     if detail["type"] == "extra_forbidden":
         key = safe_key(detail["loc"][-1])
-        return ".".join([*shown, key]), "there is no such setting. " + _suggestion(known, key)
+        return ".".join([*shown, key]), f"no such setting. {_suggestion(prefix, key)}"
     if detail["type"] == "model_type":
         return ".".join(shown), "needs keys under it, indented, each with a space after its colon"
     text = detail["msg"].removeprefix("Value error, ").rstrip(".")
     return ".".join(shown), text.replace("Input should", "should")
 
 
-def _is_mapping(prefix: str) -> bool:
-    return prefix[:-1] in _FIELDS and dict in kinds(_FIELDS[prefix[:-1]].annotation)
-
-
 def _suggestion(prefix: str, key: str) -> str:
-    """The nearest key in the same section, or else the same key in another."""
-    siblings = [name.rpartition(".")[2] for name in _FIELDS if name.rpartition(".")[0] == prefix[:-1]]
+    """A close key in the same section, or the same key in another, or else all that there are."""
+    siblings = _children(prefix)
     key = key.lower().replace("-", "_").replace(".", "_")
-    elsewhere = [name for name in _FIELDS if name.endswith(f".{key}")]
-    nearest = [prefix + name for name in get_close_matches(key, siblings, 1, 0.75)]
-    likely = nearest or elsewhere or [prefix + name for name in get_close_matches(key, siblings, 1)]
-    if likely:
-        return f"Did you mean {' or '.join(likely)}?"
-    return f"Choose from {', '.join(siblings)}"
+    likely = (
+        [prefix + name for name in get_close_matches(key, siblings, 1, 0.8)]
+        or [name for name in _FIELDS if name.endswith(f".{key}") and "*" not in name]
+        or [prefix + name for name in get_close_matches(key, siblings, 1)]
+    )
+    return f"Did you mean {' or '.join(likely)}?" if likely else f"There are {', '.join(siblings)}"

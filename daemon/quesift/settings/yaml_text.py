@@ -1,11 +1,14 @@
 """Reads YAML without changing what was typed, and without repeating it in an error."""
 
 import re
+from itertools import chain
 from typing import Any, ClassVar
 
 import yaml
 
 from quesift.errors import SettingsError
+
+MAX_VALUES = 100_000
 
 
 class _Loader(yaml.SafeLoader):
@@ -17,12 +20,28 @@ class _Loader(yaml.SafeLoader):
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        # Aliases can make a few lines stand for billions of values, or contain themselves.
+        waiting = [node]
+        for _ in range(MAX_VALUES):
+            inner = waiting.pop()
+            if isinstance(inner, yaml.SequenceNode):
+                waiting += inner.value
+            elif isinstance(inner, yaml.MappingNode):
+                waiting += chain.from_iterable(inner.value)
+            if not 0 < len(waiting) < MAX_VALUES:
+                break
+        if waiting:
+            raise _Refused(f"holds over {MAX_VALUES:,} values, once its aliases are written out")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # YAML readers keep the last of two equal keys, which would drop settings unseen.
         lines: dict[str, int] = {}
         for key, _ in node.value:
             name, line = str(key.value), key.start_mark.line + 1
             if name in lines:
-                raise _RepeatedKey(
+                raise _Refused(
                     f"{safe_key(name)} is given twice, on lines {lines[name]} and {line}. "
                     "Merge the two"
                 )
@@ -40,15 +59,15 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
-class _RepeatedKey(Exception):
-    """YAML readers keep the last of two equal keys, which would drop settings unseen."""
+class _Refused(Exception):
+    """The text is YAML, but unfit to use."""
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """The one document in `text`. `source` names where it came from, for errors."""
     try:
         documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
-    except _RepeatedKey as error:
+    except _Refused as error:
         raise SettingsError(f"{source}: {error}.") from None
     except yaml.reader.ReaderError as error:
         raise SettingsError(
@@ -62,7 +81,7 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
             "not tabs, put a space after each colon, and put 'single quotes' round a value that "
             "holds punctuation."
         ) from None
-    except (RecursionError, ValueError):
+    except (RecursionError, ValueError, LookupError, AttributeError, TypeError):
         raise SettingsError(f"{source}: a value is nested too deeply or wrongly tagged.") from None
     if len(documents) > 1:
         raise SettingsError(f"{source}: holds several YAML documents. Remove the --- between them.")

@@ -1,0 +1,267 @@
+# quesift's settings, each at its default. Use them with --config config.yaml.
+# To change one, remove the # in front of it. docs/settings.md says how the environment
+# and --set override this file.
+
+## How to reach the cluster, and what delivery promises.
+kafka:
+  ## Brokers to contact first: `host:port`, as a list or separated by commas.
+  bootstrap_servers: localhost:9092
+
+  ## Replicas with one group id share the partitions. Default: `quesift.<first input topic>`.
+  # group_id: null
+
+  ## The Kafka library. `librdkafka` is several times faster, but cannot log in with MSK IAM. One
+  ## of `kafka-python`, `librdkafka`.
+  # client: kafka-python
+
+  ## `exactly_once` writes results, dead letters, state and offsets in Kafka transactions. One of
+  ## `at_least_once`, `exactly_once`.
+  # delivery: at_least_once
+
+  ## The codec for what is published. Input may use any of them. One of `none`, `gzip`, `snappy`,
+  ## `lz4`, `zstd`.
+  # compression: lz4
+
+  ## How long to wait for a broker's answer before calling it unreachable. From 1 to 300 seconds.
+  # timeout: 15s
+
+  ## How long a silent replica keeps its partitions. Brokers usually ask for at least 6s. From 1 to
+  ## 1,800 seconds.
+  # session_timeout: 45s
+
+  ## How long a dead replica's open transaction holds back readers of the results. From 1 to 900
+  ## seconds.
+  # transaction_timeout: 60s
+
+  ## Default: TLS if any `tls_` or `sasl_` setting is given, with SASL if a mechanism is. One of
+  ## `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT`, `SASL_SSL`.
+  # security_protocol: null
+
+  ## PEM certificates of the authorities that vouch for the brokers. Default: the system's.
+  # tls_ca_file: null
+
+  ## This client's PEM certificate, for mutual TLS.
+  # tls_cert_file: null
+
+  ## The PEM private key of `tls_cert_file`.
+  # tls_key_file: null
+
+  ## Decrypts `tls_key_file`. Give it through the environment, or use `tls_key_password_file`.
+  # tls_key_password: null
+
+  ## A file that holds `tls_key_password`.
+  # tls_key_password_file: null
+
+  ## Whether a broker's certificate must name its host. The certificate is always verified.
+  # tls_check_hostname: true
+
+  ## How to log in. One of `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512`, `OAUTHBEARER`, `AWS_MSK_IAM`.
+  # sasl_mechanism: null
+
+  ## The user for PLAIN and SCRAM; the OAuth client id with `oauth_token_url`.
+  # sasl_username: null
+
+  ## That user's password or client secret. Give it through the environment, or in a file.
+  # sasl_password: null
+
+  ## A file that holds `sasl_password`.
+  # sasl_password_file: null
+
+  ## For OAUTHBEARER: a file that holds the token. It is read again as the token ages.
+  # oauth_token_file: null
+
+  ## For OAUTHBEARER: an HTTPS endpoint that grants tokens for client credentials.
+  # oauth_token_url: null
+
+  ## The scope to ask `oauth_token_url` for.
+  # oauth_scope: null
+
+  ## For OAUTHBEARER: further pairs that the broker asks for, such as `logicalCluster`.
+  # sasl_extensions: {}
+
+## Which records to read, and how they become features.
+input:
+  ## Topics to read.
+  topics: [features]
+
+  ## Where a new consumer group begins. One of `earliest`, `latest`.
+  # start: earliest
+
+  ## `auto` reads JSON and Schema Registry records. `float32` reads bare little-endian vectors.
+  # format: auto
+
+  ## `auto` chooses from the warm-up records. Or a list of dotted paths, which may hold arrays.
+  features: auto
+
+  ## Paths that are never features, with all beneath them. `*` matches any characters.
+  # exclude: []
+
+  ## A path, or `$key` for the Kafka key: one model for each value.
+  # entity: null
+
+  ## Most models for one partition. Past it, a newcomer must earn the place of a silent one. From 1
+  ## to 1,000,000.
+  # max_entities: 10000
+
+  ## A path that holds an epoch number or ISO 8601 text. Kafka's record time when null.
+  # timestamp: null
+
+  ## The unit of an epoch number. `auto` tells by its size, which is right from 1974 on. One of
+  ## `auto`, `s`, `ms`, `us`, `ns`.
+  # timestamp_unit: auto
+
+  ## The zone of `time_of_day`, and of times written without one. Such as `Europe/Paris`.
+  # timezone: UTC
+
+  ## Paths, each with a value or a list of values. A record that differs at any is skipped.
+  # filter: {}
+
+  ## Paths whose values are copied to the result.
+  # copy_fields: []
+
+  ## Features that only ever add up. Their rate a second is scored. A reset counts as missing.
+  # counters: []
+
+  ## Features to score on a logarithmic scale. Zero and negative values are allowed.
+  # log: []
+
+  ## Features whose values are names, not amounts. A value not seen before counts as odd.
+  # categories: []
+
+  ## Judge each record by what is usual at its hour. It needs a `detector.span` of 2d or more.
+  # time_of_day: false
+
+  ## Also show the model the numbers from this many records back: `[1, 2, 12]`, or 3 for 1 to 3.
+  # lags: []
+
+  ## What to do with a record that lacks some features. One that lacks all is always rejected. One
+  ## of `impute`, `reject`.
+  # missing: impute
+
+  ## A larger record is rejected unread.
+  # max_record_bytes: 4194304
+
+  ## A record with objects and arrays nested deeper than this is rejected. From 1 to 100.
+  # max_depth: 32
+
+  ## The most numbers that a record may bring as features.
+  # max_features: 8192
+
+  ## The Schema Registry, for Avro, Protobuf and JSON Schema records.
+  registry:
+    ## Such as `https://registry:8081`. It needs the `registry` extra.
+    # url: null
+
+    ## For basic authentication. On Confluent Cloud, the API key.
+    # username: null
+
+    ## Best given as `QUESIFT_INPUT__REGISTRY__PASSWORD`, or through `password_file`.
+    # password: null
+
+    ## A file that holds the password. It is read again after the registry refuses a request.
+    # password_file: null
+
+    ## The authorities to trust, in PEM, in place of the usual ones.
+    # ca_file: null
+
+    ## A client certificate in PEM, for mutual TLS.
+    # certificate_file: null
+
+    ## The unencrypted key of that certificate, in PEM.
+    # key_file: null
+
+    ## How long to wait for one answer.
+    # timeout: 5s
+
+## Where results go, and which of them count as anomalies and incidents.
+output:
+  ## Where results go. The default is `<first input topic>.scores`.
+  # topic: null
+
+  ## Where rejected records go. The default is `<first input topic>.rejected`.
+  # dead_letter_topic: null
+
+  ## Where an event goes when an incident opens and when it closes. Null publishes none.
+  # incident_topic: null
+
+  ## Anomalies in close succession, from one model, that open an incident. From 1 to 1,000,000.
+  # incident_min_anomalies: 5
+
+  ## Records in a row with no anomaly that close an incident. The default is 200, or 1 /
+  ## `detector.false_alarm_rate` if that is less. From 1 to 1,000,000,000.
+  # incident_calm_records: null
+
+  ## Most features named in one explanation. From 1 to 32.
+  # explain: 3
+
+  ## Rules that silence a flag and leave the score: a list of `feature` with `direction` (`above`
+  ## or `below`), `min_change` or `min_relative_change`.
+  # rules: []
+
+## How each model learns and flags.
+detector:
+  ## Most records held by one model. The default is 2048 when `input.entity` is set. From 256 to
+  ## 1,000,000.
+  # window: 8192
+
+  ## A fast stream is thinned so that the window covers this long. Age alone removes nothing.
+  # span: 1h
+
+  ## Records a model reads before it gives scores. At least 50.
+  # warmup: 400
+
+  ## Share of normal records to flag. It changes `anomaly` alone, never a score. From 1e-12 to 0.5.
+  false_alarm_rate: 0.001
+
+  ## The smallest share of traffic that a regime may be and still get on SIFT's list. From 0.01 to
+  ## 0.5.
+  # min_share: 0.1
+
+  ## How long a change lasts before it is normal, once the old normal has gone. Or `never`.
+  # adopt_after: 15m
+
+  ## How long a new regime lasts before it is normal, while the old one goes on. Or `never`.
+  # adopt_alongside_after: 24h
+
+  ## Seeds every random choice. One seed always gives the same results.
+  # seed: 0
+
+## Where models are saved, and how often.
+state:
+  ## Without saved state, every restart and every move of a partition starts a new warm-up.
+  # enabled: true
+
+  ## The compacted topic for the models, raw features included. Default: `<group id>.state`.
+  # topic: null
+
+  ## Time between commits. Default: 5s, or 1s with `exactly_once`, whose results wait for one. At
+  ## most 3,600.
+  # checkpoint_interval: null
+
+  ## What to do with saved state that is damaged, of a newer format, or for other features. One of
+  ## `stop`, `discard`.
+  # if_unusable: stop
+
+  ## A file from `quesift score --save-baseline` that new models start from. Saved state wins.
+  # baseline: null
+
+## The HTTP endpoints for Prometheus and for health probes.
+metrics:
+  ## Where to serve /metrics, /healthz and /readyz. Port 0 takes any free one; null is off.
+  # listen: 127.0.0.1:9108
+
+  ## How many of the most anomalous entities to name in /metrics. Keys may be private. From 0 to
+  ## 100.
+  # top_entities: 0
+
+  ## /healthz fails when the loop has not turned for this long. Waiting for Kafka is turning.
+  # liveness_timeout: 2m
+
+## What goes to standard error.
+log:
+  ## The least severe of quesift's own messages to show. One of `debug`, `info`, `warning`,
+  ## `error`.
+  # level: info
+
+  ## `plain` for people, or `json` for one object a line.
+  # format: plain

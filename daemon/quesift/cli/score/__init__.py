@@ -1,0 +1,110 @@
+"""`quesift score`: replays a file through the scorer that the daemon uses."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from quesift.cli.score.labels import Labels
+from quesift.cli.score.outputs import refuse_overwriting, replacing, results_writer
+from quesift.cli.score.summary import Summary
+from quesift.errors import QuesiftError
+from quesift.records.outcomes import Outcomes
+from quesift.records.results import json_lines
+from quesift.service.baseline import load_baseline
+from quesift.service.logs import OutcomeLog, printable
+from quesift.service.scorer import PartitionScorer
+from quesift.settings import Settings
+from quesift.transport.files import Reading, RecordFile
+
+
+def score(settings: Settings, arguments: Namespace) -> None:
+    """Results go to standard output or `--output`, and all else to standard error."""
+    refuse_overwriting(arguments, settings.state.baseline)
+    labels = Labels(arguments.label, settings.input) if arguments.label else None
+    hidden = [*arguments.exclude, *filter(None, [arguments.label])]
+    settings = _hiding(settings, hidden, arguments.label)
+    scorer = PartitionScorer(settings, settings.input.topics[0], 0, load_baseline(settings))
+    source = RecordFile(arguments.input, _reading(settings, arguments, hidden, scorer))
+    summary, log = Summary(settings, source.name, labels), OutcomeLog()
+
+    with ExitStack() as outputs:
+        write = outputs.enter_context(results_writer(arguments.output))
+        report_path = arguments.report and outputs.enter_context(replacing(arguments.report))
+        baseline_path = arguments.save_baseline and outputs.enter_context(
+            replacing(arguments.save_baseline)
+        )
+        report = None
+        if report_path:
+            from quesift.cli.report import Report
+
+            report = Report(summary)
+
+        with _progress(source, results_on_screen=arguments.output is None) as advance:
+            for outcomes in _replay(source, scorer):
+                truth = labels.take(outcomes) if labels else None
+                write(json_lines(outcomes))
+                log.observe(outcomes)
+                summary.add(outcomes)
+                if report:
+                    report.add(outcomes, truth)
+                advance(summary.records)
+
+        if failure := summary.failure():
+            raise QuesiftError(failure)
+        print(*map(printable, summary.lines()), sep="\n", file=sys.stderr)
+        if report:
+            report_path.write_text(report.html(scorer.layout), encoding="utf-8")
+        if baseline_path:
+            models = scorer.save_baseline(baseline_path)
+            print(f"Models saved in {arguments.save_baseline}: {models:,}.", file=sys.stderr)
+
+
+def _replay(source: RecordFile, scorer: PartitionScorer) -> Iterator[Outcomes]:
+    yield from map(scorer.process, source)
+    yield scorer.finish()
+
+
+def _hiding(settings: Settings, columns: list[str], label: str | None) -> Settings:
+    """The settings with these columns kept from the detector, and the label copied past it."""
+    given = settings.input
+    changes = {
+        "exclude": list(dict.fromkeys([*given.exclude, *columns])),
+        "copy_fields": list(dict.fromkeys([*given.copy_fields, *filter(None, [label])])),
+    }
+    return settings.model_copy(update={"input": given.model_copy(update=changes)})
+
+
+def _reading(
+    settings: Settings, arguments: Namespace, hidden: list[str], scorer: PartitionScorer
+) -> Reading:
+    known = [rule.feature for rule in settings.output.rules]
+    return Reading(
+        settings.input,
+        required=hidden,
+        known=[*known, *(scorer.layout.names if scorer.layout else ())],
+        decimal=arguments.decimal,
+        date_order=arguments.date_order,
+        encoding=arguments.encoding,
+        header_line=arguments.header_line,
+    )
+
+
+@contextmanager
+def _progress(source: RecordFile, results_on_screen: bool) -> Iterator[Callable[[int], None]]:
+    """A bar, if there is a terminal for it that the results are not scrolling through."""
+    if not sys.stderr.isatty() or (results_on_screen and sys.stdout.isatty()):
+        yield lambda records: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Scoring", total=None)
+
+        def advance(records: int) -> None:
+            total = None if source.progress is None else 1
+            text = f"{records:,} records"
+            bar.update(task, description=text, total=total, completed=source.progress)
+
+        yield advance

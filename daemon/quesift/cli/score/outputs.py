@@ -1,0 +1,90 @@
+"""The files that `score` writes. None takes the place of an input, or appears unfinished."""
+
+import os
+import secrets
+import stat
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from quesift.errors import QuesiftError, SettingsError
+from quesift.transport.files import STANDARD_INPUT
+
+
+def refuse_overwriting(arguments: Namespace, baseline: Path | None) -> None:
+    """Raise if one file has two roles, under whatever names. A baseline may be refreshed."""
+    if arguments.save_baseline and _identity(arguments.save_baseline) is None:
+        raise SettingsError("--save-baseline must name a file, not a folder, a pipe or a device.")
+    roles: dict[object, str] = {}
+    for role, file in [
+        ("INPUT", sys.stdin if arguments.input == STANDARD_INPUT else arguments.input),
+        ("--config", arguments.config),
+        ("state.baseline", baseline),
+        ("--output", arguments.output) if arguments.output else ("standard output", sys.stdout),
+        ("--report", arguments.report),
+        ("--save-baseline", arguments.save_baseline),
+    ]:
+        identity = None if file is None else _identity(file)
+        earlier = role if identity is None else roles.setdefault(identity, role)
+        if earlier != role and (earlier, role) != ("state.baseline", "--save-baseline"):
+            raise SettingsError(f"{role} and {earlier} are the same file. Give {role} another.")
+
+
+def _identity(file: Path | IO[Any]) -> object:
+    """None for a terminal, a pipe or a device, which can take any number of writers."""
+    try:
+        status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+    except OSError:
+        return os.path.realpath(file) if isinstance(file, Path) else None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which becomes `path` only if the block succeeds."""
+    try:
+        if path.is_dir():
+            raise QuesiftError(f"cannot write {path}: it is a folder. Name a file.")
+        if path.exists() and not path.is_file():
+            yield path
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
+        # Made now, so that a wrong folder is found before the work, not after it.
+        draft.touch(exist_ok=False)
+        try:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise QuesiftError(f"cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def results_writer(path: Path | None) -> Iterator[Callable[[bytes], None]]:
+    """Writes to `path`, or to standard output, at once: the reader may be following a pipe."""
+    with ExitStack() as stack:
+        if path is None:
+            stream = sys.stdout.buffer
+        else:
+            stream = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
+
+        def write(lines: bytes) -> None:
+            try:
+                stream.write(lines)
+                stream.flush()
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                where = path or "standard output"
+                raise QuesiftError(f"cannot write {where}: {error.strerror}.") from None
+
+        yield write

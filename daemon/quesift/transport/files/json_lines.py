@@ -1,0 +1,56 @@
+"""JSON Lines: each line is handed on as it is, as a Kafka record's value would be."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from io import BufferedReader
+
+from quesift.records.batch import Batch
+from quesift.transport.files.reading import PIECE_BYTES, Reading, Unreadable
+
+
+def read_json_lines(stream: BufferedReader, reading: Reading) -> Iterator[Batch]:
+    """Blank lines are not records. Lines from a pipe are handed on as soon as they arrive."""
+    count = 0
+    for lines in _lines(_pieces(stream, reading.encoding), reading.input.max_record_bytes):
+        values = list(filter(bytes.strip, lines))
+        if not values:
+            continue
+        first = values[0].strip()
+        if count == 0 and (first in (b"[", b"{") or first.startswith((b"[{", b"[["))):
+            raise Unreadable(
+                "it is one JSON document, but JSON Lines has one record on each line. "
+                "Convert an array of records with: jq -c '.[]'"
+            )
+        offsets = range(count, count + len(values))
+        yield Batch(reading.input.topics[0], 0, offsets, None, [None] * len(values), values)
+        count += len(values)
+
+
+def _pieces(stream: BufferedReader, encoding: str | None) -> Iterator[bytes]:
+    """The file as UTF-8. Bad bytes in UTF-8 are left in, to reject only their own record."""
+    pieces = iter(lambda: stream.read1(PIECE_BYTES), b"")
+    encoding = encoding or json.detect_encoding(stream.peek()[:4])
+    if encoding == "utf-8":
+        yield from pieces
+        return
+    try:
+        for text in codecs.iterdecode(pieces, encoding, "surrogateescape"):
+            yield text.encode("utf-8", "surrogateescape")
+    except UnicodeError:
+        raise Unreadable(f"it is not valid {encoding}. Save it as UTF-8.") from None
+
+
+def _lines(pieces: Iterator[bytes], longest: int) -> Iterator[list[bytes]]:
+    """Of a line that is too long, only enough is kept for it to be rejected."""
+    unfinished = bytearray()
+    for piece in pieces:
+        lines = piece.splitlines()
+        rest = b"" if piece.endswith((b"\n", b"\r")) else lines.pop()
+        if lines:
+            lines[0] = bytes(unfinished) + lines[0]
+            unfinished.clear()
+            yield lines
+        if len(unfinished) <= longest:
+            unfinished += rest
+    yield [bytes(unfinished)]
