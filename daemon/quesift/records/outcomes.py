@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from quesift.records.batch import Batch, Table
-from quesift.records.decoded import Notice
+from quesift.records.decoded import NO_TIME, Decoded, Fate, Notice
 from quesift.records.rejection import Rejection
+
+SHARE_STEPS = 10_000
+"""Shares of blame are whole multiples of one over this."""
+
+ClosedBy = Literal["calm", "eviction", "end_of_input"]
 
 
 class Outcome(IntEnum):
@@ -26,6 +31,10 @@ class Outcome(IntEnum):
         return self.name.lower()
 
 
+_BY_FATE = np.full(len(Fate), Outcome.WARMING_UP, np.uint8)
+_BY_FATE[[Fate.SKIPPED, Fate.REJECTED]] = Outcome.SKIPPED, Outcome.REJECTED
+
+
 @dataclass(frozen=True, slots=True)
 class Explanations:
     """For each of m anomalies in order, up to k features, the most blamed first."""
@@ -34,7 +43,7 @@ class Explanations:
     feature: NDArray[np.intp] = field(default_factory=lambda: np.empty((0, 1), np.intp))
     """(m, k) Indexes into `names`. A row with fewer features ends in -1s."""
     share: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 1)))
-    """(m, k) Each feature's share of the blame, in thousandths at the finest."""
+    """(m, k) Each feature's share of the blame, and 0 beside a -1."""
     value: NDArray[Any] = field(default_factory=lambda: np.empty((0, 1)))
     """(m, k) In the user's units. Floats, or objects if a category or a time of day is there."""
     expected: NDArray[Any] = field(default_factory=lambda: np.empty((0, 1)))
@@ -66,7 +75,7 @@ class Incident:
     peak_score: float
     features: dict[str, float]
     """The main features, with their mean share of the blame, largest first."""
-    closed_by: Literal["calm", "eviction", "end_of_input"] | None
+    closed_by: ClosedBy | None
 
 
 @dataclass(slots=True)
@@ -111,5 +120,30 @@ class Outcomes:
     refit_failures: int = 0
     refit_seconds: list[float] = field(default_factory=list)
 
+    @classmethod
+    def unscored(cls, batch: Batch | Table, decoded: Decoded) -> Self:
+        """Every usable record is `warming_up`, until a model gives it a score."""
+        count = len(batch)
+        return cls(
+            batch,
+            status=_BY_FATE[decoded.fates],
+            score=np.full(count, np.nan),
+            anomaly=np.zeros(count, bool),
+            silenced=np.zeros(count, bool),
+            que=np.full(count, np.nan),
+            regime=np.full(count, -1),
+            model=np.full(count, -1),
+            timestamps=decoded.times,
+            entities=decoded.entities,
+            copied=decoded.copied,
+            rejections=decoded.rejections,
+            notices=list(decoded.notices),
+        )
+
     def __len__(self) -> int:
         return len(self.status)
+
+    def position(self, index: int) -> tuple[int, int | None]:
+        """A record's offset and timestamp."""
+        time = NO_TIME if self.timestamps is None else int(self.timestamps[index])
+        return self.batch.offsets[index], None if time == NO_TIME else time

@@ -12,7 +12,11 @@ Every decision follows from the order of the partition's records alone.
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 SHORT_TRIAL = 8
 LONG_TRIAL = 256
@@ -25,6 +29,7 @@ class Place:
 
     entity: str | None
     records: int
+    """How many it has sent, counted only as far as SHORT_TRIAL, which makes it a regular."""
     last: int
     """The position of its latest record, counted over all the partition's entities."""
 
@@ -33,8 +38,10 @@ class Place:
 class Seating:
     """Where the records of one batch go."""
 
-    rows: dict[Place, list[int]]
-    """Rows by place. A row whose entity has no place is in none of the lists."""
+    order: NDArray[np.intp]
+    """The rows whose entity has a place, grouped by place."""
+    spans: list[tuple[Place, slice]]
+    """Each place's stretch of `order`."""
     evicted: list[tuple[int, Place]]
     """The row at which each of these lost its place, which is after all its own rows."""
 
@@ -48,25 +55,33 @@ class Entities:
         # Each of these has the longest silent first.
         self._strangers: OrderedDict[str | None, Place] = OrderedDict()
         self._regulars: OrderedDict[str | None, Place] = OrderedDict()
-        self._trials: OrderedDict[str | None, tuple[int, int]] = OrderedDict()
+        self._trials: OrderedDict[str, tuple[int, int]] = OrderedDict()
 
-    def seat(self, entities: Sequence[str | None]) -> Seating:
-        """Take the next records' entities, in order."""
-        seating = Seating(defaultdict(list), [])
-        rows, regulars, start = seating.rows, self._regulars, self._position
+    def __getitem__(self, entity: str | None) -> Place:
+        return self._regulars.get(entity) or self._strangers[entity]
+
+    def seat(self, entities: Sequence[str] | None, count: int) -> Seating:
+        """Take the next `count` records. Without entities, they all share one place."""
+        if entities is None:
+            only = self._regulars.setdefault(None, Place(None, SHORT_TRIAL, 0))
+            return Seating(np.arange(count), [(only, slice(0, count))], [])
+        rows: dict[Place, list[int]] = defaultdict(list)
+        evicted: list[tuple[int, Place]] = []
+        regulars, start = self._regulars, self._position
         for row, entity in enumerate(entities):
             place = regulars.get(entity)
             if place is not None:
                 regulars.move_to_end(entity)
-                place.records += 1
-            elif (place := self._meet(entity, row, seating)) is None:
+            elif (place := self._meet(entity, row, evicted)) is None:
                 continue
             place.last = start + row
             rows[place].append(row)
-        self._position += len(entities)
-        return seating
+        self._position += count
+        bounds = pairwise(accumulate(map(len, rows.values()), initial=0))
+        spans = list(zip(rows, starmap(slice, bounds), strict=True))
+        return Seating(np.fromiter(chain.from_iterable(rows.values()), np.intp), spans, evicted)
 
-    def _meet(self, entity: str | None, row: int, seating: Seating) -> Place | None:
+    def _meet(self, entity: str, row: int, evicted: list[tuple[int, Place]]) -> Place | None:
         """The place of an entity that is not a regular, if it has or now earns one."""
         if place := self._strangers.pop(entity, None):
             place.records += 1
@@ -74,7 +89,7 @@ class Entities:
             self._trials.pop(entity, None)
             place = Place(entity, 1, 0)
         elif loser := self._stand_trial(entity, self._position + row):
-            seating.evicted.append((row, loser))
+            evicted.append((row, loser))
             place = Place(entity, SHORT_TRIAL, 0)
         else:
             return None
@@ -84,7 +99,7 @@ class Entities:
     def _file(self, place: Place) -> None:
         (self._regulars if place.records >= SHORT_TRIAL else self._strangers)[place.entity] = place
 
-    def _stand_trial(self, entity: str | None, position: int) -> Place | None:
+    def _stand_trial(self, entity: str, position: int) -> Place | None:
         """Count a newcomer's record, and evict a resident if that wins the trial."""
         began, records = self._trials.pop(entity, (position, 0))
         records += 1

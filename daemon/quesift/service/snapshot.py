@@ -4,8 +4,10 @@ A part is a JSON header and then the raw bytes of each array. The state topic st
 block by block, to write only what changed. A file holds them framed and checksummed.
 """
 
+import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -46,6 +48,26 @@ class _Header(_Versioned):
     meta: dict[str, Any]
 
 
+@contextmanager
+def interpreting() -> Iterator[None]:
+    """Reports saved values that are absent, or of the wrong kind or shape, as damage."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, msgspec.DecodeError) as error:
+        raise UnusableState("it is damaged: it does not hold what a saved model holds") from error
+
+
+def check_features(saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Raises UnusableState, naming each difference between two of `InputSettings.shaping`."""
+    differences = [
+        f"input.{key} was {json.dumps(was)} and is now {json.dumps(now.get(key))}"
+        for key, was in saved.items()
+        if was != now.get(key)
+    ]
+    if differences:
+        raise UnusableState("it was learned for other features: " + "; ".join(differences))
+
+
 def to_buffers(part: Part) -> list[Buffer]:
     """The header, then each array's bytes, which are shared with the live model."""
     shapes = [(name, array.dtype.str, list(array.shape)) for name, array in part.arrays.items()]
@@ -55,7 +77,7 @@ def to_buffers(part: Part) -> list[Buffer]:
 
 def from_buffers(buffers: Sequence[Buffer]) -> Part:
     """The part, with arrays that share the buffers. Raises UnusableState."""
-    try:
+    with interpreting():
         version = msgspec.json.decode(buffers[0], type=_Versioned).format
         if version > FORMAT:
             raise UnusableState(
@@ -66,8 +88,6 @@ def from_buffers(buffers: Sequence[Buffer]) -> Part:
             name: np.frombuffer(buffer, dtype).reshape(shape)
             for (name, dtype, shape), buffer in zip(header.arrays, buffers[1:], strict=True)
         }
-    except (IndexError, TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise UnusableState("it is damaged: a header does not describe its arrays") from error
     return Part(header.meta, arrays)
 
 

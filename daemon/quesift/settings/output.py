@@ -51,6 +51,6 @@ class OutputSettings(Section):
     explain: int = Field(3, ge=1, le=32)
     """Most features named in one explanation."""
 
-    rules: list[Rule] = []
+    rules: list[Rule] = Field([])
     """Rules that silence a flag and leave the score: a list of `feature` with `direction`
     (`above` or `below`), `min_change` or `min_relative_change`."""

@@ -1,0 +1,200 @@
+"""`quesift check`: what `run` would make of the settings and the topics. It changes nothing."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from quesift.detector import Detector
+from quesift.errors import QuesiftError
+from quesift.records.batch import Batch
+from quesift.records.decoded import Decoded, Fate
+from quesift.records.decoder import Decoder
+from quesift.records.layout import Layout
+from quesift.records.rejection import quoted
+from quesift.service.baseline import Baseline, load_baseline
+from quesift.service.logs import printable
+from quesift.service.rules import Rules
+from quesift.service.topics import input_partitions, record_bytes
+from quesift.settings import Settings
+from quesift.transport.connect import connect
+from quesift.transport.interface import Cluster, Partition
+
+_FEWEST_RECORDS = 1000
+_MOST_PARTITIONS = 32
+_MOST_NAMES = 60
+_PROGRAM_BYTES = 150_000_000
+"""Roughly what Python, the libraries and the batches in flight take, beside the models."""
+
+
+@dataclass(slots=True)
+class _Sample:
+    """What some records of one topic showed."""
+
+    fates: Counter[int] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    """The first rejection for each reason."""
+    homes: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """The partitions in which each entity was seen."""
+    layouts: list[tuple[Layout, list[int]]] = field(default_factory=list)
+    """Each choice of features, with the partitions that made it."""
+    warnings: dict[str, None] = field(default_factory=dict)
+
+    def add(self, decoded: Decoded, partition: Partition, batch: Batch | None) -> None:
+        self.fates.update(decoded.fates.tolist())
+        self.warnings |= {notice.message: None for notice in decoded.notices if notice.warning}
+        for index, rejection in decoded.rejections.items():
+            assert batch
+            self.reasons[rejection.reason] += 1
+            example = f"offset {batch.offsets[index]} of {partition}: {rejection.message}"
+            self.examples.setdefault(rejection.reason, example)
+        for entity, fate in zip(decoded.entities or (), decoded.fates.tolist(), strict=False):
+            if entity is not None and fate <= Fate.WITHHELD:
+                self.homes[entity].add(partition.number)
+
+    def choose(self, layout: Layout, partition: Partition) -> None:
+        if not any(layout.names == known.names for known, _ in self.layouts):
+            self.layouts.append((layout, []))
+        for known, partitions in self.layouts:
+            if layout.names == known.names:
+                partitions.append(partition.number)
+
+
+def check(settings: Settings) -> None:
+    """Print the findings. Raises if `run` would fail, score nothing, or split an entity."""
+    _say("The settings are valid.")
+    if (baseline := load_baseline(settings)) is not None:
+        _say(f"The baseline {settings.state.baseline} fits them, with {len(baseline):,} model(s).")
+    problems = []
+    with closing(connect(settings.kafka)) as cluster:
+        _say(f"Connected to {settings.kafka.bootstrap_servers} with {settings.kafka.client}.")
+        for topic in settings.input.topics:
+            count = input_partitions(cluster, topic)
+            sample = _sample(cluster, settings, baseline, topic, count)
+            _say("", f"{topic} has {count:,} partition(s).")
+            _show_records(sample, count)
+            _show_features(sample, settings)
+            _show_memory(sample, settings, count)
+            problems += _problems(sample, topic)
+        _say("")
+        _show_outputs(cluster, settings)
+    if problems:
+        raise QuesiftError("\n".join(map(printable, problems)))
+    _say("", "No problem found. Nothing was created or committed.")
+
+
+def _sample(
+    cluster: Cluster, settings: Settings, baseline: Baseline | None, topic: str, count: int
+) -> _Sample:
+    sample = _Sample()
+    for number in range(min(count, _MOST_PARTITIONS)):
+        partition = Partition(topic, number)
+        decoder = Decoder(settings.input, settings.detector.warmup, baseline and baseline.layout)
+        for batch in _read(cluster, settings, partition):
+            sample.add(decoder.decode(batch), partition, batch)
+        sample.add(decoder.finish(), partition, None)
+        if decoder.layout is not None:
+            sample.choose(decoder.layout, partition)
+    return sample
+
+
+def _read(cluster: Cluster, settings: Settings, partition: Partition) -> Iterator[Batch]:
+    """The records that a new group would meet first, or with `latest` the most recent."""
+    wanted = max(_FEWEST_RECORDS, 2 * settings.detector.warmup)
+    start, end = cluster.bounds(partition)
+    if settings.input.start == "latest":
+        start = max(start, end - wanted)
+    deadline = time.monotonic() + settings.kafka.timeout
+    with closing(cluster.read(partition, start)) as reader:
+        for batches in reader:
+            for batch in batches:
+                if wanted > 0:
+                    yield batch[:wanted]
+                wanted -= len(batch)
+            if wanted <= 0 or time.monotonic() > deadline:
+                return
+
+
+def _show_records(sample: _Sample, count: int) -> None:
+    total, skipped = sample.fates.total(), sample.fates[Fate.SKIPPED]
+    rejected = sample.fates[Fate.REJECTED]
+    where = f" in its first {_MOST_PARTITIONS} partitions" if count > _MOST_PARTITIONS else ""
+    if not total:
+        _say(f"  Found no records{where}, so the features cannot be shown yet.")
+        return
+    _say(
+        f"  Read {total:,} records{where}: {total - skipped - rejected:,} usable,"
+        f" {skipped:,} skipped, {rejected:,} rejected."
+    )
+    for reason, number in sample.reasons.most_common():
+        _say(f"    {number:,} {reason}, such as {sample.examples[reason]}")
+
+
+def _show_features(sample: _Sample, settings: Settings) -> None:
+    for layout, partitions in sample.layouts:
+        where = f" in partition {_few(partitions)}" if len(sample.layouts) > 1 else ""
+        _say(f"  {len(layout.names):,} feature(s){where}: {_few(layout.names)}")
+        if layout.left_out:
+            _say(f"  Left out: {_few([f'{p} ({why})' for p, why in layout.left_out.items()])}")
+        for notice in Rules(settings, layout.names, layout.is_amount).notices:
+            sample.warnings[notice.message] = None
+    for warning in list(sample.warnings)[:_MOST_NAMES]:
+        _say(f"  Warning: {warning}")
+
+
+def _show_memory(sample: _Sample, settings: Settings, count: int) -> None:
+    if not sample.layouts:
+        return
+    each = max(
+        Detector.memory_needed(layout.width, settings.detector) + layout.new_history().nbytes
+        for layout, _ in sample.layouts
+    )
+
+    def needed(models: int) -> str:
+        return f"{(_PROGRAM_BYTES + models * each) / 1e6:,.0f} MB"
+
+    _say(f"  Memory: {each / 1e6:,.2f} MB for each model with a full window. One replica needs")
+    if settings.input.entity is None:
+        _say(f"    about {needed(count)} for all {count:,} partition(s).")
+        return
+    seen, cap = sum(map(len, sample.homes.values())), count * settings.input.max_entities
+    _say(f"    about {needed(min(seen, cap))} for the {len(sample.homes):,} entities seen, and")
+    _say(f"    about {needed(cap)} if every partition reaches input.max_entities.")
+
+
+def _problems(sample: _Sample, topic: str) -> Iterator[str]:
+    if sample.fates and not sample.layouts:
+        cure = "See the rejections above" if sample.reasons else "Check input.filter"
+        yield f"None of the records read from {topic} could be scored. {cure}."
+    if spread := sorted(entity for entity, homes in sample.homes.items() if len(homes) > 1):
+        yield (
+            f"{len(spread):,} of {len(sample.homes):,} entities in {topic} are spread over"
+            f" partitions, such as {quoted(spread[0])} in {_few(sorted(sample.homes[spread[0]]))}."
+            " Each partition would keep its own model of such an entity, and see only part of its"
+            " records. Have the producer key records by the entity."
+        )
+
+
+def _show_outputs(cluster: Cluster, settings: Settings) -> None:
+    output, state = settings.output, settings.state
+    for use, topic in [
+        ("Results", output.topic),
+        ("Rejected records", output.dead_letter_topic),
+        ("Incidents", output.incident_topic),
+        ("Saved models", state.topic if state.enabled else None),
+    ]:
+        if topic is not None:
+            if exists := cluster.partitions(topic) is not None:
+                record_bytes(cluster, topic, topic == state.topic)  # Raises if it would not serve.
+            _say(f"{use} go to {topic}, which {'exists' if exists else '`run` would create'}.")
+
+
+def _few(items: Sequence[object]) -> str:
+    more = f" and {len(items) - _MOST_NAMES:,} more" if len(items) > _MOST_NAMES else ""
+    return ", ".join(map(str, items[:_MOST_NAMES])) + more
+
+
+def _say(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n", flush=True)

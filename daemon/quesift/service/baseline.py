@@ -1,0 +1,118 @@
+"""Baselines: models learned from trusted history, for new models to start from.
+
+The file is a signature line, a part with the features and the list of entities, and then one part
+for each entity's detector. It has no topic or partition in it, since a live stream is seldom cut
+up as the history was.
+"""
+
+import os
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from quesift.detector import Detector
+from quesift.errors import QuesiftError
+from quesift.records.layout import Layout
+from quesift.service import snapshot
+from quesift.service.snapshot import Part, UnusableState
+from quesift.settings import Settings
+
+_SIGNATURE = b"quesift baseline\n"
+
+
+class Baseline:
+    """A checked file. It stays open, and a model is read when its entity first appears."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self._path, self._settings = path, settings
+        self._starts: dict[str | None, int] = {}
+        with self._reading():
+            self._file = path.open("rb")
+            weakref.finalize(self, self._file.close)
+            self._size = os.fstat(self._file.fileno()).st_size
+            if self._file.read(len(_SIGNATURE)) != _SIGNATURE:
+                raise UnusableState("it is not a baseline")
+            header = snapshot.read(self._file, self._size).meta
+            saved = header["features"]
+            snapshot.check_features(saved, _asked_of(saved, settings.input.shaping()))
+            self.layout = Layout.from_dict(header["layout"])
+            for entity in header["entities"]:
+                self._starts[entity] = self._file.tell()
+                self._read(entity, self.layout)
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def detector(self, entity: str | None, layout: Layout) -> Detector | None:
+        """A new copy of the entity's model, if there is one and it is for these features."""
+        if entity not in self._starts or not (layout is self.layout or layout == self.layout):
+            return None
+        with self._reading():
+            detector = self._read(entity, layout)
+        detector.rebase()
+        return detector
+
+    def _read(self, entity: str | None, layout: Layout) -> Detector:
+        self._file.seek(self._starts[entity])
+        part = snapshot.read(self._file, self._size)
+        detector = Detector.restore(part.arrays, self._settings.detector)
+        if (part.meta["entity"], detector.width) != (entity, layout.width):
+            raise UnusableState("it is damaged, or was overwritten while in use")
+        return detector
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with snapshot.interpreting():
+                yield
+        except OSError as error:
+            raise QuesiftError(
+                f"Cannot read the baseline {self._path}: {error.strerror}. Check state.baseline"
+            ) from error
+        except UnusableState as error:
+            raise QuesiftError(
+                f"Cannot use the baseline {self._path}: {error}. Make one for these settings with"
+                " `quesift score HISTORY --save-baseline FILE`, or unset state.baseline"
+            ) from error
+
+
+def _asked_of(saved: dict[str, Any], live: dict[str, Any]) -> dict[str, Any]:
+    """The live settings, less what may differ between a file of history and a topic."""
+    asked = dict(live)
+    if live["entity"] and saved["entity"]:
+        asked["entity"] = saved["entity"]
+    if live["features"] == "auto":
+        asked["features"] = saved["features"]
+    if set(live["exclude"]) <= set(saved["exclude"]):
+        asked["exclude"] = saved["exclude"]
+    return asked
+
+
+def load_baseline(settings: Settings) -> Baseline | None:
+    """The file that `state.baseline` names, if any. One serves every partition."""
+    return None if settings.state.baseline is None else Baseline(settings.state.baseline, settings)
+
+
+def write_baseline(
+    path: Path, settings: Settings, layout: Layout, detectors: Mapping[str | None, Detector]
+) -> None:
+    """Replace the file whole, so that a daemon with the old one open is not disturbed."""
+    header = {
+        "features": settings.input.shaping(),
+        "layout": layout.to_dict(),
+        "entities": list(detectors),
+    }
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with unfinished.open("wb") as file:
+            file.write(_SIGNATURE)
+            snapshot.write(file, Part(header))
+            for entity, detector in detectors.items():
+                snapshot.write(file, Part({"entity": entity}, detector.state()))
+        unfinished.replace(path)
+    except OSError as error:
+        raise QuesiftError(f"Cannot write the baseline {path}: {error.strerror}") from error
+    finally:
+        unfinished.unlink(missing_ok=True)

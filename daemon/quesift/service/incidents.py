@@ -1,0 +1,146 @@
+"""Incidents: runs of one model's anomalies, told as one event on opening and one on closing.
+
+Distances are counted in the model's own records, so replay gives the same events. Opening asks
+for anomalies close together and closing for a long calm. Stray false alarms therefore open
+nothing, and a gap in a flood does not split it.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from operator import itemgetter
+
+import msgspec
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from quesift.records.outcomes import SHARE_STEPS, ClosedBy, Incident, Outcomes
+from quesift.service.models import Model, Scored
+from quesift.settings import Settings
+
+_WIDEST_LINK = 20
+_LONGEST_CALM = 200
+_MAIN_FEATURES = 5
+
+Indexes = NDArray[np.intp]
+
+
+class Run(msgspec.Struct):
+    """Anomalies that belong together. Until it opens, it may yet prove to be chance."""
+
+    first_offset: int
+    first_timestamp: int | None
+    last_offset: int = 0
+    last_timestamp: int | None = None
+    count: int = 0
+    peak_score: float = 0.0
+    blame: dict[str, int] = {}
+    """Summed shares, in whole steps, because a sum of floats would depend on the batching."""
+    calm: int = 0
+    """The model's records since the last anomaly."""
+    open: bool = False
+
+    def add(self, records: Indexes, outcomes: Outcomes, anomalies: Indexes) -> None:
+        """Count `records`, which are some of the batch's `anomalies`."""
+        self.last_offset, self.last_timestamp = outcomes.position(records[-1])
+        self.count += len(records)
+        self.peak_score = max(self.peak_score, float(outcomes.score[records].max()))
+        explanations, rows = outcomes.explanations, anomalies.searchsorted(records)
+        steps = np.rint(explanations.share[rows] * SHARE_STEPS)
+        totals = np.bincount(explanations.feature[rows].ravel() + 1, steps.ravel())[1:]
+        for feature in totals.nonzero()[0].tolist():
+            name = explanations.names[feature]
+            self.blame[name] = self.blame.get(name, 0) + int(totals[feature])
+
+    def main_features(self) -> dict[str, float]:
+        main = sorted(self.blame.items(), key=lambda item: (-item[1], item[0]))[:_MAIN_FEATURES]
+        return {
+            name: steps // self.count / SHARE_STEPS
+            for name, steps in main
+            if steps * 10 >= main[0][1]
+        }
+
+
+class Incidents:
+    """Follows the runs of one partition's models."""
+
+    def __init__(self, settings: Settings, topic: str, partition: int) -> None:
+        self._source = topic, partition
+        rate = settings.detector.false_alarm_rate
+        self._needed = settings.output.incident_min_anomalies
+        self._calm = settings.output.incident_calm_records or min(_LONGEST_CALM, round(1 / rate))
+        # About one false alarm in ten, at most, has another this close behind it.
+        self._link = min(_WIDEST_LINK, math.ceil(0.1 / rate), self._calm)
+        self.runs: dict[Model, Run] = {}
+
+    def follow(self, outcomes: Outcomes, scored: Scored, ready: Indexes) -> list[Incident]:
+        """The events that a batch causes. `ready` holds the indexes of the rows offered."""
+        events: list[tuple[int, Incident]] = []
+        records, anomalies = ready[scored.order], np.flatnonzero(outcomes.anomaly)
+        for (model, span), verdicts in zip(scored.groups, scored.verdicts, strict=True):
+            if len(verdicts.blame) or model in self.runs:
+                events += self._follow(model, records[span], outcomes, anomalies)
+        evictions = [
+            (ready[row], event)
+            for row, model in scored.evicted
+            for event in self.close(model, "eviction")
+        ]
+        return [event for _, event in sorted(evictions + events, key=itemgetter(0))]
+
+    def _follow(
+        self, model: Model, records: Indexes, outcomes: Outcomes, anomalies: Indexes
+    ) -> Iterator[tuple[int, Incident]]:
+        """One model's events, each with the index of the record that causes it."""
+        for start, linked in self._stretches(outcomes.anomaly[records].nonzero()[0]):
+            run, calm = self.runs.get(model), records[start : linked[0] if len(linked) else None]
+            if run and len(calm):
+                to_go = max((self._calm if run.open else self._link) - run.calm, 1)
+                run.calm += len(calm)
+                if len(calm) >= to_go:
+                    yield from ((calm[to_go - 1], event) for event in self.close(model, "calm"))
+            if not len(linked):
+                return
+            flagged = records[linked]
+            run = self.runs.setdefault(model, Run(*outcomes.position(flagged[0])))
+            lacking = max(self._needed - run.count, 1)
+            if not run.open and len(flagged) >= lacking:
+                run.add(flagged[:lacking], outcomes, anomalies)
+                run.open = True
+                yield flagged[lacking - 1], self._event(model, run, None)
+                flagged = flagged[lacking:]
+            if len(flagged):
+                run.add(flagged, outcomes, anomalies)
+            run.calm = 0
+
+    def _stretches(self, flagged: Indexes) -> Iterator[tuple[int, Indexes]]:
+        """Where a calm starts, and the linked anomalies that end it. The last calm has none."""
+        start = 0
+        if len(flagged):
+            breaks = (flagged[1:] - flagged[:-1] > self._link).nonzero()[0] + 1
+            for first, end in pairwise([0, *breaks.tolist(), len(flagged)]):
+                yield start, flagged[first:end]
+                start = int(flagged[end - 1]) + 1
+        yield start, flagged[:0]
+
+    def close(self, model: Model, closed_by: ClosedBy) -> list[Incident]:
+        """End the model's run, if it has one. There is an event only if the run had opened."""
+        run = self.runs.pop(model, None)
+        return [self._event(model, run, closed_by)] if run and run.open else []
+
+    def _event(self, model: Model, run: Run, closed_by: ClosedBy | None) -> Incident:
+        origin = (*self._source, model.place.entity, run.first_offset, run.first_timestamp)
+        return Incident(
+            xxhash.xxh3_64_hexdigest(msgspec.json.encode(origin)),
+            "close" if closed_by else "open",
+            *self._source,
+            model.place.entity,
+            run.first_offset,
+            run.last_offset,
+            run.first_timestamp,
+            run.last_timestamp,
+            run.count,
+            run.peak_score,
+            run.main_features(),
+            closed_by,
+        )

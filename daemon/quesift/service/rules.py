@@ -1,0 +1,53 @@
+"""Rules that silence a flag. They see the detector's verdict and never reach back into it."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quesift.records.decoded import Notice
+from quesift.records.rejection import quoted
+from quesift.service.explanations import Blame
+from quesift.settings import Settings
+
+
+class Rules:
+    """`output.rules`, as limits for each of f features. A flag must pass every rule that fits."""
+
+    def __init__(
+        self, settings: Settings, names: Sequence[str], is_amount: NDArray[np.bool_]
+    ) -> None:
+        self._threshold = -math.log10(settings.detector.false_alarm_rate)
+        self._change, self._relative = np.zeros((2, len(names)))
+        self._not_above, self._not_below = np.zeros((2, len(names)), bool)
+        self.notices: list[Notice] = []
+        """Warnings of rules that fit no feature."""
+        for rule in settings.output.rules:
+            pattern = re.compile(".*".join(map(re.escape, rule.feature.split("*"))), re.DOTALL)
+            fits = is_amount & [bool(pattern.fullmatch(name)) for name in names]
+            self._change[fits] = np.maximum(self._change[fits], rule.min_change)
+            self._relative[fits] = np.maximum(self._relative[fits], rule.min_relative_change)
+            self._not_above[fits] |= rule.direction == "below"
+            self._not_below[fits] |= rule.direction == "above"
+            if not fits.any():
+                message = f"output.rules: {quoted(rule.feature)} names no numeric feature in use"
+                self.notices.append(Notice(message + ", so that rule does nothing", warning=True))
+
+    def silence(self, score: NDArray[np.float64], blame: Blame) -> NDArray[np.bool_]:
+        """(m,) Which of m flags to silence.
+
+        One whose most blamed feature is excused, unless another feature that is not excused has
+        a share of the score that would raise a flag alone. Some blame always falls on noise, so
+        asking that every blamed feature be excused would silence almost nothing.
+        """
+        shares, value, expected = blame
+        with np.errstate(over="ignore", invalid="ignore"):
+            change = value - expected
+            excused = abs(change) < np.maximum(self._change, self._relative * abs(expected))
+        excused |= self._not_above & (change > 0) | self._not_below & (change < 0)
+        leader_excused = excused[np.arange(len(score)), shares.argmax(axis=1)]
+        strongest_other = np.where(excused, 0, shares).max(axis=1)
+        silenced: NDArray[np.bool_] = leader_excused & (score * strongest_other < self._threshold)
+        return silenced
