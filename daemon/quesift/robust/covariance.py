@@ -18,7 +18,6 @@ class Covariance:
         weights: np.ndarray | None = None,
         centre: np.ndarray | None = None,
     ) -> None:
-        rows = as_rows(rows)
         self.count, self.width = rows.shape
         if weights is None:
             shares = np.full(self.count, 1 / self.count, rows.dtype)
@@ -44,15 +43,19 @@ class Covariance:
         """C block, for a block of shape (d, m)."""
         if self.width <= SMALL and not self.wide:
             return np.dot(self.gram, block)
-        return np.dot((self.root @ block).T, self.root).T
+        return np.dot(block.T @ self.root.T, self.root).T
 
 
 def as_rows(rows: np.ndarray) -> np.ndarray:
-    """The rows as a non-empty matrix: float32 stays, anything else becomes float64."""
+    """The rows as a finite, non-empty matrix: float32 stays, anything else becomes float64."""
     rows = np.asarray(rows)
     if rows.ndim != 2 or rows.size == 0:
         raise ValueError(f"expected rows of shape (n, d) with n, d >= 1, got shape {rows.shape}")
-    return rows if rows.dtype == np.float32 else rows.astype(np.float64, copy=False)
+    if rows.dtype != np.float32:
+        rows = rows.astype(np.float64, copy=False)
+    if not np.isfinite(np.vdot(rows, rows)):
+        raise ValueError(f"the rows must be finite, and small enough to square in {rows.dtype}")
+    return rows
 
 
 def noise_edge(count: float, width: int) -> float:

@@ -58,6 +58,8 @@ def sift(
     """
     if not 0 < min_share <= 1:
         raise ValueError(f"min_share must be in (0, 1], got {min_share}")
+    if not variance > 0:
+        raise ValueError(f"variance must be above 0, got {variance}")
     rows = as_rows(rows)
     count, width = rows.shape
     size, draws = ceil(min_share * count), ceil(-log(MISS_CHANCE) / min_share)

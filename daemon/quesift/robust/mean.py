@@ -11,6 +11,8 @@ from quesift.robust.que import TOLERANCE, Que, sketched_que, top_directions
 # The top eigenvalue of a clean sample wanders about the noise edge by less than this factor.
 SLACK = 1.1
 MAX_SHARPNESS = 48
+# Fewer than a lone fit takes: each round starts from the last, and ignores what is within SLACK.
+STEPS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +48,15 @@ def que_filter(
     """
     if not 0 <= contamination < 0.5:
         raise ValueError(f"contamination must be in [0, 0.5), got {contamination}")
+    if not variance > 0:
+        raise ValueError(f"variance must be above 0, got {variance}")
     rows = as_rows(rows)
     count, width = rows.shape
     kept, live = np.arange(count), rows
     rounds = 0
     while True:
         covariance = Covariance(live)
-        top = top_directions(covariance, rng, warm)
+        top = top_directions(covariance, rng, warm, STEPS)
         warm = top.basis
         bound = variance * noise_edge(len(kept), width)
         budget = int(2 * contamination * count) - (count - len(kept))
@@ -60,10 +64,15 @@ def que_filter(
             break
         # Just sharp enough that the clean directions together weigh less than the top one:
         # any sharper, and each round would deal with fewer of the bad directions.
-        sharpness = min(MAX_SHARPNESS, ceil(log(2 * width) / (1 - bound / top.values[0])))
+        closeness = bound / float(top.values[0])
+        sharpness = min(MAX_SHARPNESS, ceil(log(2 * width) / (1 - closeness)))
         que = sketched_que(covariance, top, sharpness, TOLERANCE, rng)
+        # Clean rows reach the noise edge only in directions that their own noise chose. The
+        # further the top direction stands out, the less of U those are.
+        typical = variance * noise_edge(len(kept), 2)
+        target = typical + closeness * (bound - typical)
         most = min(budget, ceil(contamination * count))
-        kept = kept[_survivors(covariance, que, bound, most)]
+        kept = kept[_survivors(covariance, que, target, most)]
         live = rows[kept]
         rounds += 1
     weights = np.zeros(count, rows.dtype)
@@ -71,8 +80,8 @@ def que_filter(
     return Filtered(weights, covariance.centre, rounds, top.basis, top.values)
 
 
-def _survivors(covariance: Covariance, que: Que, bound: float, most: int) -> np.ndarray:
-    """The rows left when the fewest top scorers go, so that the rest vary by `bound` under U.
+def _survivors(covariance: Covariance, que: Que, target: float, most: int) -> np.ndarray:
+    """The rows left when the fewest top scorers go, so that the rest vary by `target` under U.
 
     The rest are measured about their own mean. About the present one, which the bad rows have
     dragged away, clean rows would look bad too.
@@ -87,5 +96,5 @@ def _survivors(covariance: Covariance, que: Que, bound: float, most: int) -> np.
     sums += along[order[: fewest - 1]].sum(axis=0, dtype=float)
     totals = np.cumsum(scores[order], dtype=float)[fewest - 1 : -1]
     variances = count * (totals - squared_lengths(sums) / sizes) / sizes
-    calm = np.flatnonzero(variances <= bound)
+    calm = np.flatnonzero(variances <= target)
     return np.sort(order[: sizes[calm[-1]] if len(calm) else fewest])

@@ -20,8 +20,10 @@ from quesift.robust.subspace import Eigenpairs, leading
 TOLERANCE = 1e-3
 # With no more rows or columns than this, the sketch is full width and adds no noise.
 FULL_WIDTH = 64
-# Past that size this many top directions are kept exact, and as many columns sketch the rest.
-DIRECTIONS = 28
+# Past that size, thin blocks of this many columns find the top directions and sketch the rest.
+COLUMNS = 16
+# Enough to find a direction that stands a tenth above thousands of others.
+STEPS = 11
 # A full-width fit needs only the top eigenvalue; a few more serve the next warm start.
 FEW_DIRECTIONS = 4
 # Subspace iteration finds eigenvalues from below, so the expansion reaches a little past them.
@@ -71,7 +73,7 @@ def fit_que(
     `centre` defaults to the weighted mean. The expansion of U's square root errs by at most
     `tolerance` times that root's norm. `warm` is the `basis` of an earlier fit.
     """
-    covariance = Covariance(rows, weights, centre)
+    covariance = Covariance(as_rows(rows), weights, centre)
     top = top_directions(covariance, rng, warm)
     return sketched_que(covariance, top, _sharpness(sharpness, covariance), tolerance, rng)
 
@@ -93,11 +95,12 @@ def exact_que(
 
 
 def top_directions(
-    covariance: Covariance, rng: np.random.Generator, warm: np.ndarray | None
+    covariance: Covariance, rng: np.random.Generator, warm: np.ndarray | None, steps: int = STEPS
 ) -> Eigenpairs:
-    """The eigenpairs that `sketched_que` needs."""
-    full = min(covariance.root.shape) <= FULL_WIDTH
-    return leading(covariance, FEW_DIRECTIONS if full else DIRECTIONS, rng, warm)
+    """The eigenpairs that `sketched_que` keeps exact: the best third of those searched."""
+    if min(covariance.root.shape) <= FULL_WIDTH:
+        return leading(covariance, FEW_DIRECTIONS, rng, warm, steps=2)
+    return leading(covariance, COLUMNS * (steps + 1) // 3, rng, warm, steps, COLUMNS)
 
 
 def sketched_que(
@@ -154,27 +157,34 @@ def _deflated(
         _root_series(sharpness, reach, tolerance, False),
         lambda block: outside(covariance.times(block)),
         reach * norm,
-        outside(hadamard_sketch(covariance.width, DIRECTIONS, rng, basis.dtype)),
+        outside(hadamard_sketch(covariance.width, COLUMNS, rng, basis.dtype)),
     )
-    level = float(np.vdot(rest, rest)) / (covariance.width - len(values))
-    trust = _trust(covariance.root, basis, rest, level)
-    identity_weight = (1 - trust) * level
-    exact = np.maximum(np.exp(sharpness * (values / norm - 1)) - identity_weight, 0)
-    return identity_weight, np.hstack([basis * np.sqrt(exact), rest * sqrt(trust)])
+    trust, level = _shrinkage(covariance.root, basis, rest)
+    exact = np.exp(sharpness * (values / norm - 1))
+    identity_weight = min((1 - trust) * level, float(exact[-1]))
+    return identity_weight, np.hstack(
+        [basis * np.sqrt(exact - identity_weight), rest * sqrt(trust)]
+    )
 
 
-def _trust(rows: np.ndarray, basis: np.ndarray, rest: np.ndarray, level: float) -> float:
-    """The share of the sketch's departure from `level` times the identity that is not noise.
+def _shrinkage(rows: np.ndarray, basis: np.ndarray, rest: np.ndarray) -> tuple[float, float]:
+    """How far to trust the sketch `rest`, and the multiple of the identity that it comes near.
 
-    A sketch of m columns gives a score s the variance 2 s^2 / m. Where the spectrum is flat that
-    noise is all it adds to squared distance, which can be had exactly.
+    A sketch of m columns gives a score s the variance 2 s^2 / m. Where the spectrum is flat, that
+    noise is all it adds to squared distance, which can be had exactly. So it is trusted by the
+    share of its departure from squared distance that noise does not explain.
     """
     sample = rows[:: max(1, len(rows) // 512)]
     sketched = squared_lengths(sample @ rest).astype(float)
-    departure = sketched - level * (squared_lengths(sample) - squared_lengths(sample @ basis))
+    plain = np.maximum(squared_lengths(sample) - squared_lengths(sample @ basis), 0)
+    level = float(sketched.sum() / (plain.sum() or 1))
+    departure = sketched - level * plain
     noise = 2 / (rest.shape[1] + 2) * float(sketched @ sketched)
-    spread = float(departure.var()) * len(sample)
-    return 1 - noise / spread if spread > noise else 0.0
+    spread = float(departure @ departure)
+    if len(rows) < rows.shape[1]:
+        # These rows miss most directions, and the identity has to stand for those too.
+        level = float(np.vdot(rest, rest)) / (rows.shape[1] - basis.shape[1])
+    return 1 - noise / spread if spread > noise else 0.0, level
 
 
 @lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ from quesift.robust.subspace import Eigenpairs, leading
 # The stopping rule is tried on this many directions first, since it usually holds there already.
 FIRST_LOOK = 12
 # These bound the time on rows that break the assumptions; rows that meet them need fewer.
-MAX_BASES = 8
+MAX_BASES = 4
 MAX_ROUNDS_PER_BASIS = 8
 
 
@@ -100,16 +100,15 @@ def find_subspace(
         live = weights > 0
         covariance = Covariance(rows if live.all() else rows[live], weights[live])
         level = stopping_level(weights, width, variance)
-        top = leading(covariance, min(FIRST_LOOK, k), rng, warm, steps=2)
-        if top.values[-1] >= level / 2:
+        if not rounds:
+            top = leading(covariance, min(FIRST_LOOK, k), rng, warm, steps=2)
+        if rounds or top.values[-1] >= 0.8 * level:
             # Scores are safe in any k directions of large variance, so a rough basis will do.
-            top = leading(covariance, k, rng, top.basis, steps=1)
+            top = leading(covariance, k, rng, top.basis, steps=2)
         if not (filtering and bases_left and len(top.values) == k and top.values[-1] >= level):
             break
-        before, start = rounds, weights
-        for weights in downweightings(rows @ top.basis, start, width, min_share, variance):  # noqa: B007
-            rounds += 1
-        if rounds == before:
+        steps = list(downweightings(rows @ top.basis, weights, width, min_share, variance))
+        if not steps:
             break
-        warm = top.basis
+        weights, rounds = steps[-1], rounds + len(steps)
     return Subspace(weights, covariance.centre, top, rounds)
