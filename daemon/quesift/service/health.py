@@ -50,7 +50,8 @@ class Health:
 
     def waiting(self, cause: str) -> None:
         """Scoring is held up, until `ready`. The cause is shown to whoever probes."""
-        self._become(cause)
+        # To systemd it has started: a long restore must not run into the limit on start-up.
+        self._become(cause, READY=1)
 
     def stopping(self) -> None:
         """The last checkpoint is under way."""

@@ -4,7 +4,6 @@ import platform
 import time
 from collections import Counter
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from quesift.records.outcomes import Outcome, Outcomes
 from quesift.records.rejection import Reason
 from quesift.service.health import Health
 from quesift.service.metrics_list import MetricsList
+from quesift.service.models import PartitionStatus
 from quesift.settings import Settings
-
-if TYPE_CHECKING:
-    from quesift.service.scorer import PartitionStatus
 
 SAMPLED_ANOMALIES = 16
 
@@ -96,7 +93,7 @@ class Metrics:
             entities = map(outcomes.entities.__getitem__, flagged[sample].tolist())
             self._list.entities.count(topic, filter(None, entities), weight)
 
-    def models(self, topic: str, partition: int, status: "PartitionStatus") -> None:
+    def models(self, topic: str, partition: int, status: PartitionStatus) -> None:
         """Record the condition of a partition's models."""
         metrics = self._list
         for gauge, value in (

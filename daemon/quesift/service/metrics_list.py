@@ -73,7 +73,7 @@ class MetricsList:
         self.adoptions = self._per_topic("adoptions", "Lasting changes adopted as the new normal.")
         self.evictions = self._per_topic("evictions", "Models dropped at the cap on entities.")
         self.unmodelled = self._per_topic(
-            "unmodelled_records", "Records whose entity had no model, because of that cap."
+            "unmodelled_records", "Records whose entity had no model, at the cap on entities."
         )
         self.refits = self._timer("refit", "Time taken to refit a model.")
         self.refit_failures = self._per_topic(
