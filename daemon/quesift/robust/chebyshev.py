@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebinterpolate
+from numpy.polynomial import Chebyshev
 
 Map = Callable[[np.ndarray], np.ndarray]
 
@@ -17,7 +17,7 @@ def expand(function: Map, tolerance: float) -> tuple[float, ...]:
     """
     degree = 32
     while degree <= MAX_DEGREE:
-        series = chebinterpolate(lambda x: function((x + 1) / 2), degree)
+        series = Chebyshev.interpolate(function, degree, domain=[0, 1]).coef
         dropped = np.cumsum(np.abs(series[::-1]))[::-1]
         needed = max(1, int(np.count_nonzero(dropped > tolerance)))
         # Interpolation folds higher terms into these, so trust it only when it ends with room.

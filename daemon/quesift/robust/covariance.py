@@ -18,7 +18,8 @@ class Covariance:
         weights: np.ndarray | None = None,
         centre: np.ndarray | None = None,
     ) -> None:
-        self.count, self.width = rows.shape
+        self.count: int = rows.shape[0]
+        self.width: int = rows.shape[1]
         if weights is None:
             shares = np.full(self.count, 1 / self.count, rows.dtype)
         else:
@@ -37,13 +38,15 @@ class Covariance:
     @cached_property
     def gram(self) -> np.ndarray:
         """C itself or, when `wide`, the smaller root root', which has the same eigenvalues."""
-        return self.root @ self.root.T if self.wide else self.root.T @ self.root
+        short = self.root if self.wide else self.root.T
+        return np.asarray(short @ short.T)
 
     def times(self, block: np.ndarray) -> np.ndarray:
         """C block, for a block of shape (d, m)."""
         if self.width <= SMALL and not self.wide:
-            return np.dot(self.gram, block)
-        return np.dot(block.T @ self.root.T, self.root).T
+            return np.asarray(self.gram @ block)
+        # BLAS is faster with the thin operand on the left.
+        return np.asarray(block.T @ self.root.T @ self.root).T
 
 
 def as_rows(rows: np.ndarray) -> np.ndarray:

@@ -149,7 +149,7 @@ def _deflated(
     norm = float(values[0])
 
     def outside(block: np.ndarray) -> np.ndarray:
-        return block - np.dot(basis, basis.T @ block)
+        return np.asarray(block - basis @ (basis.T @ block))
 
     # Rounding the reach up lets fits share a series.
     reach = (int(32 * HEADROOM * values[-1] / norm) + 1) / 32
@@ -175,12 +175,12 @@ def _shrinkage(rows: np.ndarray, basis: np.ndarray, rest: np.ndarray) -> tuple[f
     share of its departure from squared distance that noise does not explain.
     """
     sample = rows[:: max(1, len(rows) // 512)]
-    sketched = squared_lengths(sample @ rest).astype(float)
-    plain = np.maximum(squared_lengths(sample) - squared_lengths(sample @ basis), 0)
-    level = float(sketched.sum() / (plain.sum() or 1))
-    departure = sketched - level * plain
-    noise = 2 / (rest.shape[1] + 2) * float(sketched @ sketched)
-    spread = float(departure @ departure)
+    plain = squared_lengths(sample - sample @ basis @ basis.T)
+    ratios = squared_lengths(sample @ rest)[plain > 0] / plain[plain > 0].astype(float)
+    if not len(ratios):
+        return 1.0, 0.0
+    level, spread = float(ratios.mean()), float(ratios.var())
+    noise = 2 / (rest.shape[1] + 2) * (level**2 + spread)
     if len(rows) < rows.shape[1]:
         # These rows miss most directions, and the identity has to stand for those too.
         level = float(np.vdot(rest, rest)) / (rows.shape[1] - basis.shape[1])

@@ -66,7 +66,7 @@ def safe_scores(coordinates: np.ndarray, weights: np.ndarray, level: float) -> n
     ranked, shares = scores[order], weights[order] / weights.sum()
     capped_averages = np.cumsum(shares * ranked) + ranked * (1 - np.cumsum(shares))
     cap = max(2 * k, ranked[np.argmax(capped_averages >= k / 2)])
-    return np.minimum(scores, cap, out=scores)
+    return scores.clip(max=cap)
 
 
 def downweightings(
