@@ -4,7 +4,9 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY daemon daemon
 RUN python -m venv --without-pip /opt/quesift \
- && pip --python /opt/quesift/bin/python install --no-cache-dir -c constraints.txt ".[registry]"
+ && pip --python /opt/quesift/bin/python install --no-cache-dir -c constraints.txt ".[registry]" \
+ && rm -r /opt/quesift/lib/*/site-packages/pyarrow/include \
+ && find /opt/quesift -type d -name tests -prune -exec rm -r {} +
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/quesift /opt/quesift

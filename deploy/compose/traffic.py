@@ -15,7 +15,7 @@ ROUND_SECONDS = 600
 
 
 def main(servers: str, topic: str) -> None:
-    producer = Producer({"bootstrap.servers": servers})
+    producer = Producer({"bootstrap.servers": servers, "partitioner": "murmur2_random"})
     records = ROUND_SECONDS * RECORDS_A_SECOND
     seeds = itertools.count()
     # Each round has its incidents in another shop. The others repeat a calm beginning.

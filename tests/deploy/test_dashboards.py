@@ -6,23 +6,18 @@ import re
 import runpy
 import subprocess
 import sys
-import uuid
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
 import pytest
 import yaml
-from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.cog.plugins import register_default_plugins
-from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from quesift.cli.traffic import KEY, example_traffic
 from tests.support.replica import Replica, eventually, merged
 from tests.support.tools import ROOT, tool
-from tests.support.traffic import Record, Wire
 
-# The classic format is the one that older releases of Grafana can load too.
+# The SDK warns of it on import, but the classic format is what every Grafana can load.
 pytestmark = pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 
 FILES = {path.name: path.read_text() for path in (ROOT / "deploy/helm/dashboards").iterdir()}
@@ -36,6 +31,10 @@ def test_the_files_are_what_the_script_writes():
 
 @pytest.mark.parametrize("board", BOARDS, ids=FILES)
 def test_grafanas_models_know_every_field(board):
+    from grafana_foundation_sdk.cog.encoder import JSONEncoder
+    from grafana_foundation_sdk.cog.plugins import register_default_plugins
+    from grafana_foundation_sdk.models.dashboard import Dashboard
+
     register_default_plugins()
     assert json.loads(json.dumps(Dashboard.from_json(board), cls=JSONEncoder)) == board
 
@@ -68,15 +67,14 @@ def found(pattern, log):
 
 
 @pytest.fixture(scope="module")
-def prometheus(broker, tmp_path_factory):
+def prometheus(kafka, tmp_path_factory):
     """The Compose file's traffic, quesift and Prometheus, as plain processes. Gives its API."""
     program, folder = tool("prometheus"), tmp_path_factory.mktemp("stack")
-    wire, topic = Wire(broker), f"watched-{uuid.uuid4().hex[:8]}"
-    wire.create(topic)
+    topic = kafka.topic()
     settings = merged(
         yaml.safe_load((ROOT / "deploy/compose/quesift.yaml").read_text()),
         {
-            "kafka": {"bootstrap_servers": broker},
+            "kafka": {"bootstrap_servers": kafka.servers},
             "input": {"topics": [topic]},
             "output": {"incident_topic": f"{topic}.incidents"},
             "state": {"checkpoint_interval": "500ms"},
@@ -105,9 +103,9 @@ def prometheus(broker, tmp_path_factory):
         # A rate needs a sample from before the records.
         eventually(lambda: api("query", query="quesift_ready == 1")["result"], "a first scrape")
         values = [value for chunk in example_traffic(6000) for value in chunk.values]
-        wire.send(topic, [Record(KEY, value) for value in (*values, b"{cut off")])
-        script = ROOT / "deploy/compose/traffic.py"
-        stack.enter_context(running(sys.executable, script, broker, topic, log=folder / "traffic"))
+        kafka.produce(topic, [*values, b"{cut off"], [KEY] * (len(values) + 1))
+        traffic = sys.executable, ROOT / "deploy/compose/traffic.py", kafka.servers, topic
+        stack.enter_context(running(*traffic, log=folder / "traffic"))
         yield api
 
 

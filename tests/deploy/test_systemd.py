@@ -5,7 +5,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from quesift.settings.load import load_settings
 from tests.support.notify import notification_socket
 from tests.support.replica import eventually
 from tests.support.tools import ROOT, run_tool
-from tests.support.traffic import Wire
 
 BIN = str(Path(sys.executable).parent)
 UNIT = (ROOT / "deploy/systemd/quesift.service").read_text().replace("/opt/quesift/bin", BIN)
@@ -75,15 +73,12 @@ def service(folder, settings):
                 process.kill()
 
 
-@pytest.fixture
-def idle(broker):
-    topic = f"idle-{uuid.uuid4().hex[:8]}"
-    Wire(broker).create(topic)
-    return {"kafka": {"bootstrap_servers": broker}, "input": {"topics": [topic]}}
+def reading(kafka, topic):
+    return {"kafka": {"bootstrap_servers": kafka.servers}, "input": {"topics": [topic]}}
 
 
-def test_the_service_reports_ready_feeds_the_watchdog_and_stops(tmp_path, idle):
-    with service(tmp_path, idle) as (process, received):
+def test_the_service_reports_ready_feeds_the_watchdog_and_stops(tmp_path, kafka):
+    with service(tmp_path, reading(kafka, kafka.topic())) as (process, received):
         eventually(lambda: "STATUS=ready\nREADY=1" in received(), "readiness")
         pings = received().count("WATCHDOG=1")
         eventually(lambda: received().count("WATCHDOG=1") > pings + 3, "pings while idle")
@@ -99,8 +94,7 @@ def test_a_wrong_setting_is_never_ready_and_never_restarted(tmp_path):
         assert received() == []
 
 
-def test_a_missing_topic_is_never_ready(tmp_path, broker):
-    settings = {"kafka": {"bootstrap_servers": broker}, "input": {"topics": ["no-such-topic"]}}
-    with service(tmp_path, settings) as (process, received):
+def test_a_missing_topic_is_never_ready(tmp_path, kafka):
+    with service(tmp_path, reading(kafka, "no-such-topic")) as (process, received):
         assert process.wait(60) == 1
         assert "READY=1" not in "".join(received())
