@@ -4,6 +4,7 @@ from quesift.errors import QuesiftError
 from quesift.service import snapshot
 from quesift.service.baseline import load_baseline
 from tests.support.scoring import Stream, flagged_share, make_settings, mix, reading, readings
+from tests.support.stored_baseline import FOLDER, INPUT
 
 FAR = [0, 150, 0]
 
@@ -112,3 +113,11 @@ def test_too_short_a_history_saves_nothing(tmp_path):
     with pytest.raises(QuesiftError, match="no model finished its warm-up of 400"):
         save(tmp_path / "baseline", readings(399))
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("version", range(1, snapshot.FORMAT + 1))
+def test_a_stored_file_of_every_format_still_works(version):
+    stream = Stream(starting_from(FOLDER / f"format-{version}.baseline", **INPUT))
+    low, high = stream.send([reading(host="low", kind="a"), reading(host="high", kind="a")])
+    assert (low["status"], low["anomaly"]) == ("scored", False)
+    assert high["explanation"][0]["expected"] == pytest.approx(150, abs=5)

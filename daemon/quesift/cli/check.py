@@ -67,7 +67,7 @@ def check(settings: Settings) -> None:
     _say("The settings are valid.")
     if (baseline := load_baseline(settings)) is not None:
         _say(f"The baseline {settings.state.baseline} fits them, with {len(baseline):,} model(s).")
-    problems = []
+    problems: list[str] = []
     with closing(connect(settings.kafka)) as cluster:
         _say(f"Connected to {settings.kafka.bootstrap_servers} with {settings.kafka.client}.")
         for topic in settings.input.topics:
@@ -91,7 +91,9 @@ def _sample(
     sample = _Sample()
     for number in range(min(count, _MOST_PARTITIONS)):
         partition = Partition(topic, number)
-        decoder = Decoder(settings.input, settings.detector.warmup, baseline and baseline.layout)
+        decoder = Decoder(
+            settings.input, settings.detector.warmup, baseline.layout if baseline else None
+        )
         for batch in _read(cluster, settings, partition):
             sample.add(decoder.decode(batch), partition, batch)
         sample.add(decoder.finish(), partition, None)

@@ -16,6 +16,11 @@ from quesift.transport.embedded import embedded_broker
 from quesift.transport.interface import Producer
 
 _TOPIC = "readings"
+_OUTPUTS = {
+    "topic": "readings.scores",
+    "dead_letter_topic": "readings.rejected",
+    "incident_topic": "readings.incidents",
+}
 _RECORDS = 30_000
 _SECONDS = 20
 _MOST_IN_FLIGHT = 3000
@@ -28,17 +33,16 @@ def demo(settings: Settings, records: int | None) -> None:
     if "level" not in settings.log.model_fields_set:
         logging.getLogger("quesift").setLevel(logging.WARNING)
     records = records or _RECORDS
-    with embedded_broker() as servers:
+    with embedded_broker([_TOPIC, *_OUTPUTS.values()]) as servers:
         settings = _demo_settings(settings, servers)
         summary = Summary(settings, records)
-        with closing(connect(settings.kafka)) as cluster:
-            cluster.create_topic(_TOPIC, 1, {})
-            with (
-                closing(cluster.producer()) as producer,
-                Daemon(settings, observer=summary.observe) as daemon,
-                summary.shown(servers, daemon.address),
-            ):
-                _feed(producer, daemon, summary, records)
+        with (
+            closing(connect(settings.kafka)) as cluster,
+            closing(cluster.producer()) as producer,
+            Daemon(settings, observer=summary.observe) as daemon,
+            summary.shown(servers, daemon.address),
+        ):
+            _feed(producer, daemon, summary, records)
 
 
 def _feed(producer: Producer, daemon: Daemon, summary: Summary, records: int) -> None:
@@ -67,12 +71,11 @@ def _feed(producer: Producer, daemon: Daemon, summary: Summary, records: int) ->
 
 def _demo_settings(settings: Settings, servers: str) -> Settings:
     """Built anew, so that nothing in the user's settings can lead to their own cluster."""
-    output = settings.output.model_dump(exclude={"topic", "dead_letter_topic"})
     return Settings.model_validate(
         {
             "kafka": {"bootstrap_servers": servers, "client": "librdkafka"},
             "input": {"topics": [_TOPIC]},
-            "output": {**output, "incident_topic": f"{_TOPIC}.incidents"},
+            "output": settings.output.model_copy(update=_OUTPUTS),
             "detector": settings.detector,
             "state": {"enabled": False},
             "metrics": _on_a_free_port(settings.metrics),

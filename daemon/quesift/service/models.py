@@ -135,7 +135,7 @@ class Models:
         return Scored(seating.order, rows, groups, verdicts, evicted)
 
     def _start(self, place: Place, layout: Layout) -> Model:
-        detector = self._baseline and self._baseline.detector(place.entity, layout)
+        detector = self._baseline.detector(place.entity, layout) if self._baseline else None
         if detector is None:
             daily = self._settings.input.time_of_day
             detector = Detector(layout.width, self._settings.detector, daily=daily)

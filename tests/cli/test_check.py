@@ -1,0 +1,80 @@
+import json
+import re
+
+import pytest
+
+from quesift.cli.check import check
+from quesift.errors import QuesiftError
+from tests.support.scoring import make_settings, readings
+
+
+def encoded(records):
+    return [json.dumps(record).encode() for record in records]
+
+
+def settings_for(kafka, topic, client="librdkafka", **sections):
+    return make_settings(
+        kafka={"bootstrap_servers": kafka.servers, "client": client},
+        input={"topics": [topic], **sections.pop("input", {})},
+        **sections,
+    )
+
+
+def test_it_shows_features_rejections_and_memory_and_changes_nothing(kafka, client, capsys):
+    topic = kafka.topic(2)
+    records = [{**record, "id": number} for number, record in enumerate(readings(1200))]
+    kafka.produce(topic, [b"{", None, *encoded(records)])
+    rules = [{"feature": "latncy", "direction": "above"}]
+    settings = settings_for(kafka, topic, client, output={"rules": rules})
+    check(settings)
+
+    text = capsys.readouterr().out
+    assert "Read 1,000 records: 998 usable, 1 skipped, 1 rejected" in text
+    assert f"1 malformed, such as offset 0 of {topic}[0]" in text
+    assert sorted(re.search(r"3 feature\(s\): (.*)", text)[1].split(", ")) == [
+        "errors",
+        "latency",
+        "load",
+    ]
+    assert "Left out: id (" in text
+    assert "'latncy' names no numeric feature" in text
+    assert re.search(r"about [\d,]+ MB for all 2 partition", text)
+    for created in (settings.output.topic, settings.output.dead_letter_topic, settings.state.topic):
+        assert f"{created}, which `run` would create" in text
+        assert kafka.partitions(created) == 0
+    assert kafka.committed(settings.kafka.group_id, topic) is None
+
+
+def test_it_notices_an_entity_spread_over_partitions(kafka, capsys):
+    topic = kafka.topic(2)
+    for partition, host in enumerate("ab"):
+        kafka.produce(topic, encoded(readings(30, host=host)), partition=partition)
+    settings = settings_for(kafka, topic, input={"entity": "host"})
+    check(settings)
+    assert "for the 2 entities seen" in capsys.readouterr().out
+
+    kafka.produce(topic, encoded(readings(1, host="a")), partition=1)
+    with pytest.raises(QuesiftError, match=r"1 of 2 entities .* such as 'a' in 0, 1"):
+        check(settings)
+
+
+def test_with_latest_it_reads_the_most_recent_records(kafka, capsys):
+    topic = kafka.topic()
+    kafka.produce(topic, [b"an older format"] * 1000 + encoded(readings(1000)))
+    check(settings_for(kafka, topic, input={"start": "latest"}))
+    assert "1,000 usable" in capsys.readouterr().out
+    with pytest.raises(QuesiftError, match=r"None of the records .* could be scored"):
+        check(settings_for(kafka, topic))
+
+
+def test_an_empty_topic_passes_and_a_missing_one_fails(kafka, capsys):
+    topic = kafka.topic()
+    check(settings_for(kafka, topic))
+    assert "Found no records" in capsys.readouterr().out
+    with pytest.raises(QuesiftError, match=f"{topic}-typo does not exist"):
+        check(settings_for(kafka, f"{topic}-typo"))
+
+
+def test_a_state_topic_that_would_lose_models_fails(kafka):
+    with pytest.raises(QuesiftError, match=r"cleanup\.policy=delete"):
+        check(settings_for(kafka, kafka.topic(), state={"topic": kafka.topic()}))
