@@ -48,7 +48,7 @@ class Daemon:
         self._waiting = Waiting(self.health, grace=settings.kafka.timeout)
         self._owned: dict[Partition, Owned] = {}
         self._unrestored: set[Partition] = set()
-        self._restoring: Generator[Owned | None] | None = None
+        self._restoring: Generator[Owned | None, None, None] | None = None
         self._stalled: dict[Partition, float] = {}  # When to ask the registry again.
         self._gauges_due = 0.0
 
@@ -136,7 +136,10 @@ class Daemon:
     def _restore_a_little(self) -> None:
         if not self._unrestored:
             return
-        self._restoring = self._restoring or self._restorer.restore(sorted(self._unrestored))
+        if self._restoring is None:
+            # A new producer first ends its forerunner's transaction, which may hold the commit.
+            self._publisher.open()
+            self._restoring = self._restorer.restore(sorted(self._unrestored))
         try:
             owned = next(self._restoring)
         except Unavailable as error:
@@ -207,21 +210,25 @@ class Daemon:
 
     def assigned(self, partitions: Sequence[Partition]) -> None:
         if partitions:
-            log.info("Assigned %s", ", ".join(map(str, partitions)))
+            log.info("Assigned %s", _names(partitions))
             self._cancel_restore()
             self._unrestored.update(partitions)
 
     def revoked(self, partitions: Sequence[Partition]) -> None:
-        if partitions:
-            log.info("Handing over %s", ", ".join(map(str, partitions)))
-            with self._recovery():
-                self._checkpoints.settle(self._owned.values())
-            self._forget(partitions)
+        if not partitions:
+            return
+        log.info("Handing over %s", _names(partitions))
+        with self._recovery():
+            self._checkpoints.settle(self._owned.values())
+            unsettled = any(self._owned[p].dirty for p in partitions if p in self._owned)
+            if unsettled and self._settings.kafka.delivery == "exactly_once":
+                raise Aborted("The open transaction holds work that the next owner will do again.")
+        self._forget(partitions)
 
     def lost(self, partitions: Sequence[Partition]) -> None:
         if partitions:
             self._forget(partitions)
-            self._rewind(f"The group took away {', '.join(map(str, partitions))}.")
+            self._rewind(f"The group took away {_names(partitions)}.")
 
     def out_of_range(self, partition: Partition, wanted: int, earliest: int) -> None:
         log.warning(
@@ -230,3 +237,7 @@ class Daemon:
         self.metrics.offset_reset(partition.topic)
         if owned := self._owned.get(partition):
             owned.offset, owned.dirty = earliest, True
+
+
+def _names(partitions: Sequence[Partition]) -> str:
+    return ", ".join(map(str, sorted(partitions)))

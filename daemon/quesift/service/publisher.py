@@ -32,8 +32,10 @@ class Publisher:
     def open(self) -> Producer:
         """The producer, which is made if there is none."""
         if self._producer is None:
+            batch_bytes = min(topic.record_bytes for topic in self._topics if topic)
             self._producer = self._waiting.retry(
-                lambda: self._cluster.producer(self._transactional_id), "Kafka to accept a producer"
+                lambda: self._cluster.producer(self._transactional_id, batch_bytes),
+                "Kafka to accept a producer",
             )
         return self._producer
 

@@ -48,7 +48,7 @@ class Restorer:
     metrics: Metrics
     waiting: Waiting
 
-    def restore(self, partitions: Sequence[Partition]) -> Generator[Owned | None]:
+    def restore(self, partitions: Sequence[Partition]) -> Generator[Owned | None, None, None]:
         """Yields each partition when it is ready, and None often, so that the loop can go on.
 
         Writes nothing, so it may be dropped at any point. After Unavailable, start again.

@@ -1,7 +1,7 @@
 """Checks the input topics, and creates those that the daemon writes to."""
 
 import logging
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from quesift.errors import QuesiftError
 from quesift.service.waiting import Waiting
@@ -24,8 +24,7 @@ _USABLE_SHARE = 0.96
 _BATCH_OVERHEAD = 256
 
 
-@dataclass(frozen=True, slots=True)
-class Topic:
+class Topic(NamedTuple):
     """A topic that the daemon writes to."""
 
     name: str
@@ -34,8 +33,7 @@ class Topic:
     """The most key, value and header bytes that one record may have."""
 
 
-@dataclass(frozen=True, slots=True)
-class Topics:
+class Topics(NamedTuple):
     results: Topic
     dead_letters: Topic
     incidents: Topic | None

@@ -1,0 +1,125 @@
+"""The fault test: groups of replicas read one topic while they and the broker are harmed.
+
+The seed fixes the records and the order of the faults. Where a fault lands is up to the machine.
+"""
+
+import random
+import time
+from collections import Counter
+from contextlib import ExitStack
+from itertools import islice
+
+from tests.faults.audit import audit, compacted_chunks, published
+from tests.faults.group import FAULTS, INPUT, PARTITIONS, Group
+from tests.support.replica import eventually
+from tests.support.traffic import is_bad, traffic
+from tests.support.wire import Wire
+
+DELIVERIES = ("at_least_once", "exactly_once")
+_SLICES = 8
+_ROUNDS_A_RESTART = 20
+
+
+class Feed:
+    """Sends the input a slice at a time, and notes what must become of each record."""
+
+    def __init__(self, wire, records, slices, seed):
+        self._wire = wire
+        self._slice = -(-records // (PARTITIONS * slices))
+        self.length = self._slice * slices
+        self._streams = [traffic(self.length, (seed, n)) for n in range(PARTITIONS)]
+        self.offset = 0
+        self.due = set()
+        wire.topic(PARTITIONS, name=INPUT)
+
+    def send(self):
+        for partition, stream in enumerate(self._streams):
+            records = list(islice(stream, self._slice))
+            self._wire.send(INPUT, records, partition)
+            self.due.update(
+                ("rejected" if is_bad(record) else "results", partition, offset)
+                for offset, record in enumerate(records, self.offset)
+                if record.value is not None
+            )
+        self.offset += self._slice
+
+
+def schedule(rounds, rng):
+    """Every kind of fault comes once before any comes again."""
+    faults = []
+    while len(faults) < rounds:
+        faults += rng.sample(FAULTS, len(FAULTS))
+    for index in range(2, rounds, _ROUNDS_A_RESTART):
+        faults.insert(index, "broker")
+    return faults[:rounds]
+
+
+def trial(broker, folder, cases, records, faults, seed, say=lambda text: None):
+    """Returns the counts for each (client, delivery). The last fault kills every replica."""
+    rng, wire = random.Random(seed), Wire(broker.servers)
+    feed = Feed(wire, records, _SLICES * (faults + 1), seed)
+    with ExitStack() as stack:
+
+        def group(name, client, delivery):
+            made = Group(name, client, delivery, wire, folder)
+            stack.callback(made.kill)
+            made.start()
+            return made
+
+        groups = [group("-".join(case), *case) for case in cases]
+        for each in groups:
+            each.start()
+        _feed_and_catch_up(feed, groups)
+        for number, fault in enumerate(schedule(faults - 1, rng), 1):
+            say(f"fault {number} of {faults}: {fault}, at {feed.offset * PARTITIONS} records")
+            _round(fault, feed, groups, broker, rng)
+        for each in groups:
+            each.catch_up(feed.offset)
+            each.wake()
+            eventually(lambda each=each: compacted_chunks(each), f"compaction for {each.name}")
+        for each in groups:
+            each.settle()
+            each.kill()
+            each.faults["kill"] += 1
+            each.start()
+        undisturbed = group("undisturbed", "librdkafka", "at_least_once")
+        _feed_and_catch_up(feed, [*groups, undisturbed])
+        for each in [*groups, undisturbed]:
+            each.stop()
+    expected = dict(published(undisturbed))
+    assert {identity for identity in expected if identity[0] != "incidents"} == feed.due
+    assert Counter(identity[0] for identity in expected)["incidents"] > 0
+    total = {"records": feed.offset * PARTITIONS}
+    return {case: total | audit(each, expected) for case, each in zip(cases, groups, strict=True)}
+
+
+def _feed_and_catch_up(feed, groups):
+    for _ in range(_SLICES):
+        feed.send()
+    for group in groups:
+        group.catch_up(feed.offset)
+
+
+def _round(fault, feed, groups, broker, rng):
+    """The fault comes while records flow. One in four comes during the last one's recovery."""
+    if fault == "broker":
+        for group in groups:
+            group.settle()
+    moment = rng.randrange(1, _SLICES)
+    for step in range(_SLICES):
+        feed.send()
+        time.sleep(rng.uniform(0, 0.12))
+        if step == moment and fault == "broker":
+            rng.choice([broker.kill, broker.kill, broker.stop])()
+            broker.start()
+            for group in groups:
+                group.faults["broker"] += 1
+        elif step == moment:
+            choice = rng.random()
+            for group in groups:
+                group.suffer(fault, random.Random(choice))
+    if rng.random() < 0.75:
+        for group in groups:
+            group.catch_up(feed.offset)
+        for group in groups:
+            group.wake()
