@@ -39,14 +39,14 @@ class KafkaSettings(Section):
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
     """The codec for what is published. Input may use any of them."""
 
+    broker_version: str | None = Field(None, pattern=r"^[2-9]\.\d{1,2}$")
+    """For kafka-python: a Kafka version to speak, such as `2.3`, if asking the broker fails."""
+
     timeout: Duration = Field("15s", ge=1, le=300)
     """How long to wait for a broker's answer before calling it unreachable."""
 
     session_timeout: Duration = Field("45s", ge=1, le=1800)
     """How long a silent replica keeps its partitions. Brokers usually ask for at least 6s."""
-
-    poll_interval: Duration = Field("5m", ge=1, le=86400)
-    """How long a replica whose loop has stopped turning keeps its partitions."""
 
     transaction_timeout: Duration = Field("60s", ge=1, le=900)
     """How long a dead replica's open transaction holds back readers of the results."""
@@ -146,23 +146,17 @@ class KafkaSettings(Section):
             raise ValueError(f"kafka.security_protocol {self.protocol} needs kafka.sasl_mechanism")
         if mechanism == "OAUTHBEARER" and len(self._given("oauth_token_")) != 1:
             raise ValueError("OAUTHBEARER needs kafka.oauth_token_file or kafka.oauth_token_url")
-        if mechanism == "AWS_MSK_IAM":
-            if self.client != "kafka-python" or self.protocol != "SASL_SSL":
-                raise ValueError("AWS_MSK_IAM needs kafka.client kafka-python, and SASL_SSL")
-        elif mechanism and not self.oauth_token_file:
-            if not (self.sasl_username and self._given("sasl_password")):
-                raise ValueError(
-                    f"{mechanism} needs kafka.sasl_username, and kafka.sasl_password_file"
-                    " or the environment variable QUESIFT_KAFKA__SASL_PASSWORD"
-                )
+        iam = mechanism == "AWS_MSK_IAM"
+        if iam and (self.client, self.protocol) != ("kafka-python", "SASL_SSL"):
+            raise ValueError("AWS_MSK_IAM needs kafka.client kafka-python, and SASL_SSL")
+        by_password = mechanism and not iam and not self.oauth_token_file
+        if by_password and not (self.sasl_username and self._given("sasl_password")):
+            raise ValueError(
+                f"{mechanism} needs kafka.sasl_username, and kafka.sasl_password_file"
+                " or the environment variable QUESIFT_KAFKA__SASL_PASSWORD"
+            )
         if self.oauth_token_url and not self.oauth_token_url.startswith("https://"):
             raise ValueError(
                 "kafka.oauth_token_url is sent a secret, so it must start with https://"
             )
-        return self
-
-    @model_validator(mode="after")
-    def _intervals_are_ordered(self) -> Self:
-        if self.poll_interval < self.session_timeout:
-            raise ValueError("kafka.poll_interval must be at least kafka.session_timeout")
         return self

@@ -5,13 +5,11 @@ Every object belongs to the thread that made it. A call that waits for a broker 
 Denied.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from quesift.errors import QuesiftError
-from quesift.records.batch import Batch
-
-Headers = Sequence[tuple[str, bytes | None]]
+from quesift.records.batch import Batch, Headers
 
 MAX_RECORD_BYTES = 1_000_000
 """The most key, value and header bytes in a record that a broker accepts by default."""
@@ -41,7 +39,7 @@ class Rebalancing(TransportError):
 
 
 class Aborted(TransportError):
-    """The transaction will never commit. Close the producer and go back to the last commit."""
+    """The transaction failed. Close the producer and go back to the group's last commit."""
 
 
 class Partition(NamedTuple):
@@ -67,9 +65,9 @@ class Bounds(NamedTuple):
 
 
 class Listener(Protocol):
-    """Hears of changes inside Consumer.poll and Consumer.idle, on the caller's thread.
+    """Hears of changes inside Consumer.poll, on the caller's thread.
 
-    It may use the consumer, except to poll or idle. What it raises comes out of that call.
+    It may use the consumer, except to poll. What it raises comes out of that call.
     """
 
     def assigned(self, partitions: Sequence[Partition]) -> None:
@@ -86,16 +84,20 @@ class Listener(Protocol):
 
 
 class Consumer(Protocol):
-    """A member of the group. It reads committed records only, and never commits unasked."""
+    """A member of the group. It reads committed records only, and never commits unasked.
+
+    It keeps its place for up to an hour between polls, so a long restore or refit is safe.
+    """
+
+    @property
+    def connected(self) -> bool:
+        """Whether any broker was within reach at the last poll. Does not wait."""
 
     def poll(self, timeout: float) -> list[Batch]:
         """Return what has arrived, one batch a partition, waiting only while there is nothing.
 
         An absent broker gives an empty list. Every batch is of a partition still owned.
         """
-
-    def idle(self, timeout: float) -> None:
-        """Keep the place in the group and serve the listener, but take no records."""
 
     def seek(self, partition: Partition, offset: int) -> None:
         """Read an owned partition from this offset, dropping whatever was fetched ahead."""
@@ -110,10 +112,13 @@ class Consumer(Protocol):
         """The group's commits, once no transaction is about to change them. Absent if none."""
 
     def commit(self, offsets: Mapping[Partition, Commit]) -> None:
-        """Wait until these are stored. Raises Rebalancing, also for a partition not owned."""
+        """Wait until these are stored. Raises as `membership` does."""
 
-    def group_metadata(self) -> object:
-        """Proof of membership, for Producer.commit."""
+    def membership(self, partitions: Iterable[Partition]) -> object:
+        """Proof of owning these, for Producer.commit.
+
+        Raises Rebalancing if one was lost since it was assigned, even if it has come back.
+        """
 
     def close(self) -> None:
         """Leave the group, without calling the listener."""
@@ -153,8 +158,8 @@ class Producer(Protocol):
     def commit(self, offsets: Mapping[Partition, Commit], consumer: Consumer) -> None:
         """Commit the transaction together with the consumer's offsets. Flush first.
 
-        Raises Aborted. After Unavailable the outcome is unknown: call it again, or close the
-        producer and see what Consumer.committed says.
+        Raises Aborted, or Rebalancing, which leaves the transaction open. After Unavailable the
+        outcome is unknown: repeat the call, or close the producer and ask Consumer.committed.
         """
 
     def close(self) -> None:
@@ -173,26 +178,31 @@ class Cluster(Protocol):
         Denied says what to create by hand.
         """
 
-    def grow_topic(self, topic: str, partitions: int) -> None:
-        """Add partitions until there are at least this many."""
-
     def topic_config(self, topic: str) -> dict[str, str]:
-        """The topic's settings in force, such as `cleanup.policy`."""
+        """The topic's settings, such as `cleanup.policy`. Empty if the broker has none."""
 
     def bounds(self, partition: Partition) -> Bounds:
         """Where the partition's log starts and ends now."""
 
-    def read(self, partition: Partition, start: int | None = None) -> Iterator[list[Batch]]:
-        """Committed records from `start`, or the earliest, to the present high watermark.
+    def read(
+        self, partition: Partition, start: int | None = None
+    ) -> Generator[list[Batch], None, None]:
+        """Records from `start`, or the earliest, to the present high watermark.
 
-        Joins no group. Waits for open transactions and absent brokers, yielding an empty list
-        a few times a second meanwhile. Close the iterator to stop early.
+        It includes those of open and aborted transactions, so a dead producer cannot hold it up.
+        It joins no group. While it waits it yields an empty list a few times a second. Close the
+        iterator to stop early.
         """
 
     def consumer(self, topics: Sequence[str], listener: Listener) -> Consumer:
         """Join `kafka.group_id`, with cooperative rebalancing."""
 
-    def producer(self, transactional_id: str | None = None) -> Producer:
-        """With an id, it is transactional, and fences any earlier producer of that id."""
+    def producer(
+        self, transactional_id: str | None = None, max_batch_bytes: int = MAX_RECORD_BYTES
+    ) -> Producer:
+        """With an id, it is transactional, and fences any earlier producer of that id.
+
+        A topic's size limit applies to a batch of records, so name the lowest of them.
+        """
 
     def close(self) -> None: ...

@@ -1,0 +1,137 @@
+"""The part of a Cluster that does not depend on the client."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
+from typing import Protocol, TypeVar
+
+from quesift.records.batch import Batch
+from quesift.settings.kafka import KafkaSettings
+from quesift.transport.client import Client
+from quesift.transport.credentials import Credentials
+from quesift.transport.failures import Failure, Kind
+from quesift.transport.interface import Bounds, Denied, Partition, TransportError, Unavailable
+
+T = TypeVar("T")
+_PAUSE = 0.05
+_READ_RECORDS = 500
+
+
+class Reader(Protocol):
+    """A library's consumer, given one partition and no group."""
+
+    def fetch(self, limit: int, timeout: float) -> list[Batch]: ...
+
+    def position(self, partition: Partition) -> int | None:
+        """The next offset, counting those that hold no record, once it is known."""
+
+    def close(self) -> None: ...
+
+
+class BaseCluster(Client):
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._credentials = Credentials(settings)
+        try:
+            self._request("connect", self._connect)
+        except Unavailable as error:
+            raise Unavailable(
+                f"{error} Check kafka.bootstrap_servers, and that the listener speaks "
+                f"{settings.protocol} (kafka.security_protocol)."
+            ) from None
+
+    def partitions(self, topic: str) -> int | None:
+        return self._request(
+            f"describe the topic {topic}", lambda: self._partitions(topic), unless=Kind.NO_TOPIC
+        )
+
+    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        task = f"create the topic {topic}"
+        try:
+            self._request(
+                task, lambda: self._create(topic, partitions, config), unless=Kind.TOPIC_EXISTS
+            )
+        except Unavailable:
+            raise
+        except TransportError as error:
+            options = "".join(f" --config {key}={value}" for key, value in config.items())
+            raise Denied(
+                f"{error}\nOr create it yourself: kafka-topics.sh --bootstrap-server "
+                f"{self._settings.bootstrap_servers} --create --topic {topic} "
+                f"--partitions {partitions}{options}"
+            ) from None
+        self._request(task, lambda: self._partitions(topic), awaiting=Kind.NO_TOPIC)
+
+    def topic_config(self, topic: str) -> dict[str, str]:
+        task = f"read the settings of the topic {topic}"
+        return self._request(task, lambda: self._config(topic), awaiting=Kind.NO_TOPIC) or {}
+
+    def bounds(self, partition: Partition) -> Bounds:
+        task = f"list the offsets of {partition}"
+        bounds = self._request(task, lambda: self._bounds(partition), awaiting=Kind.NO_TOPIC)
+        assert bounds
+        return bounds
+
+    def read(
+        self, partition: Partition, start: int | None = None
+    ) -> Generator[list[Batch], None, None]:
+        earliest, end = self.bounds(partition)
+        position = max(earliest, start or 0)
+        if position >= end:
+            return
+        with (
+            self._trying(f"read {partition}"),
+            closing(self._reader(partition, position)) as reader,
+        ):
+            while position < end:
+                batches = [
+                    batch[: sum(offset < end for offset in batch.offsets)]
+                    for batch in reader.fetch(_READ_RECORDS, 0.25)
+                ]
+                position = reader.position(partition) or position
+                yield [batch for batch in batches if batch]
+
+    def _request(
+        self,
+        task: str,
+        request: Callable[[], T],
+        *,
+        unless: Kind | None = None,
+        awaiting: Kind | None = None,
+    ) -> T | None:
+        """Repeat past passing failures, and `awaiting`. A failure of kind `unless` gives None.
+
+        Brokers learn of a new topic one by one, so "no such topic" is often worth waiting out.
+        """
+        deadline = time.monotonic() + self._settings.timeout
+        while True:
+            try:
+                return request()
+            except Exception as error:
+                failure: Failure | None = self._failure(error)
+                if failure is None:
+                    raise
+            if failure.kind is unless:
+                return None
+            if failure.kind not in (Kind.PASSING, awaiting) or time.monotonic() > deadline:
+                raise failure.error(self._settings, task)
+            time.sleep(_PAUSE)
+
+    @abstractmethod
+    def _connect(self) -> None: ...
+
+    @abstractmethod
+    def _partitions(self, topic: str) -> int: ...
+
+    @abstractmethod
+    def _create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None: ...
+
+    @abstractmethod
+    def _config(self, topic: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _bounds(self, partition: Partition) -> Bounds: ...
+
+    @abstractmethod
+    def _reader(self, partition: Partition, start: int) -> Reader: ...

@@ -1,0 +1,106 @@
+"""Topics and offsets through kafka-python's admin client."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.admin import ConfigResource, OffsetSpec
+from kafka.net import KafkaConnectionManager, NetworkSelector
+
+from quesift.transport.cluster import BaseCluster
+from quesift.transport.interface import MAX_RECORD_BYTES, Bounds, Listener, Partition
+from quesift.transport.kafka_python.consumer import KafkaPythonConsumer
+from quesift.transport.kafka_python.library import KafkaPythonClient, build, common_config
+from quesift.transport.kafka_python.producer import KafkaPythonProducer
+from quesift.transport.kafka_python.reader import KafkaPythonReader
+from quesift.transport.tuning import BATCH_BYTES
+
+
+class KafkaPythonCluster(KafkaPythonClient, BaseCluster):
+    def consumer(self, topics: Sequence[str], listener: Listener) -> KafkaPythonConsumer:
+        with self._trying("start a consumer"):
+            return KafkaPythonConsumer(self._settings, self._common, topics, listener)
+
+    def producer(
+        self, transactional_id: str | None = None, max_batch_bytes: int = MAX_RECORD_BYTES
+    ) -> KafkaPythonProducer:
+        batch_bytes = min(max_batch_bytes, BATCH_BYTES)
+        with self._trying("start a producer"):
+            return KafkaPythonProducer(self._settings, self._common, transactional_id, batch_bytes)
+
+    def close(self) -> None:
+        self._admin.close()
+
+    def _connect(self) -> None:
+        self._common = common_config(self._settings, self._credentials)
+        _try_brokers(self._common)
+        self._admin, _ = build(KafkaAdminClient, self._common)
+
+    def _partitions(self, topic: str) -> int:
+        (metadata,) = self._admin.describe_topics([topic])
+        _check(metadata["error_code"], topic)
+        return len(metadata["partitions"])
+
+    def _create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        request = {topic: {"num_partitions": partitions, "configs": dict(config)}}
+        (answer,) = self._admin.create_topics(request, raise_errors=False)["topics"]
+        _check(answer["error_code"], answer["error_message"])
+
+    def _config(self, topic: str) -> dict[str, str]:
+        try:
+            answer = self._admin.describe_configs(
+                [ConfigResource("topic", topic)], config_filter="all"
+            )
+        except errors.IncompatibleBrokerVersion:
+            return {}
+        entries = answer["topic"][topic]
+        if not entries:
+            # The library drops the error. If the topic can be described, it was a refusal.
+            self._partitions(topic)
+            raise errors.TopicAuthorizationFailedError(topic)
+        return {name: e["value"] for name, e in entries.items() if e["value"] is not None}
+
+    def _bounds(self, partition: Partition) -> Bounds:
+        theirs = TopicPartition(*partition)
+        start, end = (
+            self._admin.list_partition_offsets({theirs: which})[theirs].offset
+            for which in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+        )
+        return Bounds(start, end)
+
+    def _reader(self, partition: Partition, start: int) -> KafkaPythonReader:
+        reader = KafkaPythonReader(self._common | {"auto_offset_reset": "earliest"})
+        reader.client.assign([TopicPartition(*partition)])
+        reader.client.seek(TopicPartition(*partition), start)
+        return reader
+
+
+def _check(code: int, message: str | None) -> None:
+    if code:
+        raise errors.for_code(code)(message)
+
+
+def _try_brokers(config: dict[str, Any]) -> None:
+    """Open one connection by hand: the clients retry a refused login, and report only a timeout."""
+    network = NetworkSelector()
+    manager = KafkaConnectionManager(network, **config)
+    brokers = manager.cluster.bootstrap_brokers()
+    timeout_ms = config["bootstrap_timeout_ms"] / len(brokers)
+
+    async def log_in(broker: Any) -> None:
+        connection = manager.get_connection(
+            broker.node_id, timeout_ms, refresh_metadata_on_err=False
+        )
+        await manager.wait_for(connection.init_future, timeout_ms)
+
+    try:
+        for broker in brokers:
+            try:
+                network.run(log_in, broker)
+                return
+            except (errors.RetriableError, OSError) as error:
+                if broker is brokers[-1]:
+                    raise errors.KafkaConnectionError(*error.args) from None
+    finally:
+        manager.close()
+        network.close()

@@ -1,0 +1,94 @@
+"""kafka-python's configuration and errors."""
+
+import importlib.util
+import logging
+import re
+from collections.abc import Callable
+from typing import Any
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from quesift.errors import SettingsError
+from quesift.settings.kafka import KafkaSettings
+from quesift.transport import tuning
+from quesift.transport.client import Client
+from quesift.transport.credentials import Credentials
+from quesift.transport.failures import Failure, Kind
+
+# Below this level the library logs its configuration and its requests, passwords included.
+logging.getLogger("kafka").setLevel(max(logging.WARNING, logging.getLogger("kafka").level))
+
+_TLS_REFUSAL = re.compile(r"CERTIFICATE|ALERT")
+
+
+def describe(error: BaseException) -> Failure:
+    text = str(error)
+    if isinstance(error, errors.BrokerResponseError):
+        return Failure.from_broker(error.errno, text)
+    if isinstance(error, errors.CommitFailedError):
+        return Failure(Kind.REBALANCING, text)
+    if isinstance(error, errors.KafkaConnectionError | OSError) and _TLS_REFUSAL.search(text):
+        return Failure(Kind.TLS, text)
+    if isinstance(error, errors.RetriableError | errors.UnknownBrokerIdError | OSError):
+        return Failure(Kind.PASSING, text)
+    return Failure(Kind.OTHER, text)
+
+
+class KafkaPythonClient(Client):
+    def _failure(self, error: Exception) -> Failure | None:
+        return describe(error) if isinstance(error, errors.KafkaError) else None
+
+
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, credentials: Credentials, extensions: dict[str, str]) -> None:
+        self._credentials = credentials
+        self._extensions = extensions
+
+    def token(self) -> str:
+        return self._credentials.token()
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
+def common_config(settings: KafkaSettings, credentials: Credentials) -> dict[str, Any]:
+    if settings.sasl_mechanism == "AWS_MSK_IAM" and not importlib.util.find_spec("botocore"):
+        raise SettingsError("AWS_MSK_IAM needs botocore: pip install 'quesift[msk]'")
+    version = settings.broker_version
+    return {
+        "bootstrap_servers": settings.bootstrap_servers.split(","),
+        "api_version": version and tuple(map(int, version.split("."))),
+        "client_id": tuning.CLIENT_ID,
+        "bootstrap_timeout_ms": tuning.milliseconds(settings.timeout),
+        "request_timeout_ms": tuning.milliseconds(settings.timeout),
+        "reconnect_backoff_max_ms": tuning.RECONNECT_MS,
+        "metadata_max_age_ms": tuning.METADATA_AGE_MS,
+        "security_protocol": settings.protocol,
+        "ssl_cafile": settings.tls_ca_file,
+        "ssl_certfile": settings.tls_cert_file,
+        "ssl_keyfile": settings.tls_key_file,
+        "ssl_password": credentials.key_password,
+        "ssl_check_hostname": settings.tls_check_hostname,
+        "sasl_mechanism": settings.sasl_mechanism,
+        "sasl_plain_username": settings.sasl_username,
+        "sasl_plain_password": credentials.password,
+        "sasl_oauth_token_provider": _Tokens(credentials, settings.sasl_extensions),
+    }
+
+
+def build(make: Callable[..., Any], config: dict[str, Any]) -> tuple[Any, Any]:
+    """A client and its network layer, whose thread a failed constructor would leave running."""
+    networks = []
+
+    def network(**options: object) -> Any:
+        networks.append(KafkaNetClient(**options))
+        return networks[0]
+
+    try:
+        return make(**config, kafka_client=network), networks[0]
+    except BaseException:
+        for opened in networks:
+            opened.close()
+        raise

@@ -1,0 +1,48 @@
+"""Fetching with kafka-python."""
+
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition
+
+from quesift.records.batch import Batch
+from quesift.transport import tuning
+from quesift.transport.interface import Partition
+from quesift.transport.kafka_python.library import build
+
+_FETCHING = {
+    "enable_auto_commit": False,
+    "allow_auto_create_topics": False,
+    "metrics_enabled": False,
+    "fetch_max_bytes": tuning.FETCH_BYTES,
+    "fetch_max_wait_ms": tuning.FETCH_WAIT_MS,
+    # Also how long a poll sleeps when it has no fetch to wait for.
+    "retry_backoff_ms": 50,
+}
+
+
+class KafkaPythonReader:
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.client, self.network = build(KafkaConsumer, _FETCHING | config)
+
+    def fetch(self, limit: int, timeout: float) -> list[Batch]:
+        fetched = self.client.poll(tuning.milliseconds(timeout), limit)
+        return [_batch(*partition, records) for partition, records in fetched.items()]
+
+    def position(self, partition: Partition) -> int | None:
+        position: int | None = self.client.position(TopicPartition(*partition), timeout_ms=0)
+        return position
+
+    def close(self) -> None:
+        self.client.close(autocommit=False, timeout_ms=2000)
+
+
+def _batch(topic: str, number: int, records: list[Any]) -> Batch:
+    return Batch(
+        topic,
+        number,
+        [record.offset for record in records],
+        [record.timestamp for record in records],
+        [record.key for record in records],
+        [record.value for record in records],
+        lambda index: records[index].headers,
+    )

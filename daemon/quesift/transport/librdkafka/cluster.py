@@ -1,0 +1,115 @@
+"""Topics and offsets through librdkafka's admin client."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from quesift.transport.cluster import BaseCluster
+from quesift.transport.failures import Failure, Kind
+from quesift.transport.interface import MAX_RECORD_BYTES, Bounds, Listener, Partition
+from quesift.transport.librdkafka.consumer import LibrdkafkaConsumer
+from quesift.transport.librdkafka.library import (
+    LibrdkafkaClient,
+    common_config,
+    describe,
+    partition_count,
+)
+from quesift.transport.librdkafka.producer import LibrdkafkaProducer
+from quesift.transport.librdkafka.reader import LibrdkafkaReader
+from quesift.transport.tuning import BATCH_BYTES, CLIENT_ID
+
+_CONNECT_STEP = 0.5
+
+
+class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
+    _admin: Any = None
+
+    def consumer(self, topics: Sequence[str], listener: Listener) -> LibrdkafkaConsumer:
+        with self._trying("start a consumer"):
+            return LibrdkafkaConsumer(self._settings, self._common, topics, listener)
+
+    def producer(
+        self, transactional_id: str | None = None, max_batch_bytes: int = MAX_RECORD_BYTES
+    ) -> LibrdkafkaProducer:
+        batch_bytes = min(max_batch_bytes, BATCH_BYTES)
+        with self._trying("start a producer"):
+            return LibrdkafkaProducer(self._settings, self._common, transactional_id, batch_bytes)
+
+    def close(self) -> None:
+        self._admin = None
+
+    def _connect(self) -> None:
+        if self._admin is None:
+            self._common = common_config(self._settings, self._credentials)
+            self._causes: dict[Kind, Failure] = {}
+            causes = self._causes
+
+            def note(error: KafkaError) -> None:
+                if error.code() != KafkaError._ALL_BROKERS_DOWN:
+                    causes[describe(error).kind] = describe(error)
+
+            self._admin = AdminClient(self._common | {"error_cb": note})
+        # A short wait gives a refused login its answer at once. A slow link gets longer ones.
+        self._patience = getattr(self, "_patience", _CONNECT_STEP / 2) * 2
+        self._admin.cluster_id(min(self._patience, self._settings.timeout / 2))
+
+    def _failure(self, error: Exception) -> Failure | None:
+        """A request only times out. Why the connection failed is told to the error callback."""
+        failure = super()._failure(error)
+        if failure and failure.kind is Kind.PASSING and self._admin is not None:
+            self._admin.poll(0)
+            for kind in (Kind.LOGIN, Kind.TLS):
+                if kind in self._causes:
+                    return self._causes.pop(kind)
+            return self._causes.get(Kind.PASSING, failure)
+        return failure
+
+    def _partitions(self, topic: str) -> int:
+        return partition_count(self._admin, topic, self._settings.timeout)
+
+    def _create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        self._ask(self._admin.create_topics, [NewTopic(topic, partitions, config=dict(config))])
+
+    def _config(self, topic: str) -> dict[str, str]:
+        # Unless a broker is named, the library waits for a controller; the embedded one has none.
+        broker = self._admin.list_topics(topic, self._settings.timeout).orig_broker_id
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        try:
+            entries = self._ask(self._admin.describe_configs, [resource], broker=broker)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError._UNSUPPORTED_FEATURE:
+                return {}
+            raise
+        return {name: entry.value for name, entry in entries.items() if entry.value is not None}
+
+    def _bounds(self, partition: Partition) -> Bounds:
+        start, end = (
+            self._ask(
+                self._admin.list_offsets,
+                {TopicPartition(*partition): which},
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            ).offset
+            for which in (OffsetSpec.earliest(), OffsetSpec.latest())
+        )
+        return Bounds(start, end)
+
+    def _ask(self, method: Any, request: object, **options: object) -> Any:
+        self._admin.poll(0)
+        (future,) = method(request, request_timeout=self._settings.timeout, **options).values()
+        return future.result()
+
+    def _reader(self, partition: Partition, start: int) -> LibrdkafkaReader:
+        reader = LibrdkafkaReader(
+            self._common
+            | {
+                # The library insists on a group, though it neither joins it nor commits to it.
+                "group.id": self._settings.group_id or CLIENT_ID,
+                "isolation.level": "read_uncommitted",
+                "enable.partition.eof": True,
+            }
+        )
+        reader.client.assign([TopicPartition(*partition, start)])
+        return reader

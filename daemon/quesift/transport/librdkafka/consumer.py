@@ -1,0 +1,147 @@
+"""A group member on librdkafka. Its callbacks run inside consume(), on the caller's thread."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
+
+from quesift.records.batch import Batch
+from quesift.settings.kafka import KafkaSettings
+from quesift.transport import tuning
+from quesift.transport.consumer import BaseConsumer
+from quesift.transport.interface import Commit, Listener, Partition
+from quesift.transport.librdkafka.library import LibrdkafkaClient
+from quesift.transport.librdkafka.reader import LibrdkafkaReader
+
+
+class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        config: dict[str, Any],
+        topics: Sequence[str],
+        listener: Listener,
+    ) -> None:
+        super().__init__(settings, topics, listener)
+        self.connected = True
+        self._closed = False
+        self._reader = LibrdkafkaReader(
+            config
+            | {
+                "group.id": settings.group_id,
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "cooperative-sticky",
+                "isolation.level": "read_committed",
+                "session.timeout.ms": tuning.milliseconds(settings.session_timeout),
+                "heartbeat.interval.ms": tuning.heartbeat_ms(settings),
+                "max.poll.interval.ms": tuning.POLL_INTERVAL_MS,
+                "statistics.interval.ms": 1000,
+                "stats_cb": self._on_statistics,
+            }
+        )
+        self._client = self._reader.client
+        self._client.subscribe(
+            list(topics),
+            on_assign=self._on_assign,
+            on_revoke=self._on_revoke,
+            on_lost=self._on_lost,
+        )
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._release(list(self._owned))
+            self._reader.close()
+
+    def _on_statistics(self, report: str) -> None:
+        brokers = json.loads(report)["brokers"].values()
+        self.connected = any(b["state"] == "UP" and b["source"] != "internal" for b in brokers)
+
+    def _on_assign(self, _: object, partitions: list[TopicPartition]) -> None:
+        if self._closed:
+            return
+        self._refetch()
+        # A definite offset starts the fetcher at once, and only a started fetcher can seek.
+        added = [TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions]
+        self._client.incremental_assign(added)
+        self._client.pause(added)
+        self._gain(map(_ours, partitions), self._member_id())
+
+    def _on_revoke(self, _: object, partitions: list[TopicPartition]) -> None:
+        self._refetch()
+        self._give_up(map(_ours, partitions))
+
+    def _on_lost(self, _: object, partitions: list[TopicPartition]) -> None:
+        self._lose_all()
+
+    def _refetch(self) -> None:
+        """A rebalance rewinds every fetcher while consume() may be holding some of its records."""
+        self._moved.update(self._positions)
+
+    def _fetch(self, limit: int, timeout: float) -> list[Batch]:
+        batches = self._reader.fetch(limit, timeout)
+        for batch in batches:
+            self._notice_reset(Partition(batch.topic, batch.partition), batch.offsets[0])
+        return batches
+
+    def _notice_reset(self, partition: Partition, first: int) -> None:
+        """librdkafka resets silently. Compaction and transactions leave gaps too, inside the log."""
+        if self._is_current(partition) and first != (wanted := self._positions[partition]):
+            if first < wanted or wanted < self._watermarks(partition)[0]:
+                self._listener.out_of_range(partition, wanted, first)
+
+    def _start(self, partition: Partition, offset: int) -> bool:
+        target = TopicPartition(*partition, offset)
+        try:
+            self._client.seek(target)
+        except KafkaException as error:
+            if error.args[0].code() in (KafkaError._STATE, KafkaError._PREV_IN_PROGRESS):
+                return False
+            raise
+        self._client.resume([target])
+        return True
+
+    def _stop(self, partition: Partition) -> None:
+        self._client.pause([TopicPartition(*partition)])
+
+    def _position(self, partition: Partition) -> int | None:
+        return self._reader.position(partition)
+
+    def _watermarks(self, partition: Partition) -> tuple[int, int]:
+        return self._client.get_watermark_offsets(TopicPartition(*partition), cached=True)
+
+    def _high_watermark(self, partition: Partition) -> int | None:
+        end = self._watermarks(partition)[1]
+        return end if end >= 0 else None
+
+    def _committed(self, partitions: Sequence[Partition]) -> dict[Partition, Commit]:
+        asked = [TopicPartition(*partition) for partition in partitions]
+        answers = _checked(self._client.committed(asked, self._settings.timeout))
+        return {_ours(p): Commit(p.offset, p.metadata or "") for p in answers if p.offset >= 0}
+
+    def _commit(self, offsets: Mapping[Partition, Commit]) -> None:
+        # commit() takes no timeout, so a request that does first shows that the coordinator is up.
+        self._committed(list(offsets)[:1])
+        _checked(self._client.commit(offsets=theirs(offsets), asynchronous=False))
+
+    def _member_id(self) -> str | None:
+        return self._client.memberid()
+
+    def _group_metadata(self) -> object:
+        return self._client.consumer_group_metadata()
+
+
+def theirs(offsets: Mapping[Partition, Commit]) -> list[TopicPartition]:
+    return [TopicPartition(*partition, *commit) for partition, commit in offsets.items()]
+
+
+def _ours(partition: TopicPartition) -> Partition:
+    return Partition(partition.topic, partition.partition)
+
+
+def _checked(answers: list[TopicPartition]) -> list[TopicPartition]:
+    for answer in answers:
+        if answer.error is not None:
+            raise KafkaException(answer.error)
+    return answers

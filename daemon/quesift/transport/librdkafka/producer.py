@@ -1,0 +1,119 @@
+"""A producer on librdkafka."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import repeat
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from quesift.records.batch import Headers
+from quesift.settings.kafka import KafkaSettings
+from quesift.transport import tuning
+from quesift.transport.interface import Commit, Partition
+from quesift.transport.librdkafka.consumer import theirs
+from quesift.transport.librdkafka.library import LibrdkafkaClient, describe, partition_count
+from quesift.transport.producer import ABORT_SECONDS, BaseProducer
+
+
+class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
+    _RECORD_OVERHEAD = 200
+
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        config: dict[str, Any],
+        transactional_id: str | None,
+        batch_bytes: int,
+    ) -> None:
+        super().__init__(settings, transactional_id is not None)
+        config = config | {
+            "enable.idempotence": True,
+            "compression.type": settings.compression,
+            "linger.ms": tuning.LINGER_MS,
+            "batch.size": batch_bytes,
+            "message.max.bytes": tuning.REQUEST_BYTES,
+            # The caller bounds the queue through `full`, so that produce() never has to refuse.
+            "queue.buffering.max.messages": 0,
+            "queue.buffering.max.kbytes": 2**31 - 1,
+            "delivery.report.only.error": True,
+            "on_delivery": self._on_refusal,
+        }
+        if transactional_id is None:
+            config["message.timeout.ms"] = 0
+        else:
+            config["transactional.id"] = transactional_id
+            config["transaction.timeout.ms"] = tuning.milliseconds(settings.transaction_timeout)
+            config["socket.timeout.ms"] = min(
+                config["socket.timeout.ms"], config["transaction.timeout.ms"] - 100
+            )
+        self._client: Any = Producer(config)
+        if self._transactional:
+            try:
+                with self._trying(f"start transactions as {transactional_id}"):
+                    self._client.init_transactions(settings.timeout)
+            except BaseException:
+                self.close()
+                raise
+
+    def close(self) -> None:
+        # The library's own close() would wait for every delivery. Its last reference ends it too.
+        client, self._client = self._client, None
+        if client is not None:
+            with suppress(KafkaException):
+                client.purge(blocking=False)
+                client.poll(0)
+                if self._in_transaction:
+                    client.abort_transaction(ABORT_SECONDS)
+
+    def _on_refusal(self, error: KafkaError, message: Any) -> None:
+        self._refuse(message.topic(), describe(error))
+
+    def _count(self, topic: str, timeout: float) -> int:
+        return partition_count(self._client, topic, timeout)
+
+    def _queue(
+        self,
+        topic: str,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        headers: Sequence[Headers] | None,
+        partitions: Iterable[int],
+    ) -> None:
+        produce = self._client.produce
+        if headers is None:
+            deque(map(produce, repeat(topic), values, keys, partitions), maxlen=0)
+            return
+        for key, value, pairs, partition in zip(keys, values, headers, partitions, strict=False):
+            produce(topic, value, key, partition, headers=list(pairs))
+
+    def _undelivered(self) -> int:
+        return self._serve(0)
+
+    def _wait(self, timeout: float) -> bool:
+        return self._serve(timeout) == 0
+
+    def _serve(self, timeout: float) -> int:
+        try:
+            if timeout:
+                self._client.flush(timeout)
+            else:
+                self._client.poll(0)
+        except KafkaException as error:  # A fatal error, such as being fenced.
+            self._refuse(", ".join(self._counts), describe(error.args[0]))
+        return len(self._client)
+
+    def _begin(self) -> None:
+        self._client.begin_transaction()
+
+    def _send_offsets(self, offsets: Mapping[Partition, Commit], membership: object) -> None:
+        self._client.send_offsets_to_transaction(
+            theirs(offsets), membership, self._settings.timeout
+        )
+
+    def _commit(self) -> None:
+        self._client.commit_transaction(self._settings.timeout)
+
+    def _may_repeat(self, error: Exception) -> bool:
+        return bool(error.args[0].retriable() and error.args[0].code() == KafkaError._TIMED_OUT)

@@ -1,0 +1,32 @@
+"""Sizes and intervals that both clients are given, so that they behave alike."""
+
+from quesift.settings.kafka import KafkaSettings
+
+CLIENT_ID = "quesift"
+
+POLL_RECORDS = 10_000
+POLL_BYTES = 4 << 20
+FETCH_BYTES = 1 << 20
+"""Of one fetch from one broker, still compressed. A larger record is fetched all the same."""
+FETCH_WAIT_MS = 100
+"""A waiting fetch returns as soon as there is a record, but a seek has to sit it out."""
+POLL_INTERVAL_MS = 3_600_000
+"""A restore or a refit cannot stop to poll. Noticing a hung loop is the liveness probe's job."""
+
+BATCH_BYTES = 256 << 10
+LINGER_MS = 2
+BACKLOG_BYTES = 24 << 20
+REQUEST_BYTES = 2 << 20
+"""Above any record that is sent, so that the topic's own limit is the one that counts."""
+
+METADATA_AGE_MS = 60_000
+RECONNECT_MS = 1000
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def heartbeat_ms(settings: KafkaSettings) -> int:
+    """A member hears of a rebalance at its next heartbeat."""
+    return milliseconds(min(1, settings.session_timeout / 3))

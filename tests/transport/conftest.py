@@ -1,0 +1,19 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.transport import Session
+
+
+@pytest.fixture
+def open_session(client):
+    """Makes connections with this client. What they open is closed after the test."""
+    with ExitStack() as stack:
+        yield lambda servers, **settings: Session(
+            stack, {"bootstrap_servers": servers, "client": client} | settings
+        )
+
+
+@pytest.fixture
+def session(kafka, open_session):
+    return open_session(kafka.servers)

@@ -1,0 +1,82 @@
+import socket
+
+import pytest
+
+from quesift.transport.embedded import BROKER_VERSION, embedded_broker
+from quesift.transport.interface import Bounds, Commit, Denied, Partition, Unavailable
+from tests.support.kafka import PATIENCE, unique
+from tests.support.transport import numbered
+
+
+def test_an_unreachable_broker_is_named(open_session):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        servers = f"127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(Unavailable, match=rf"{servers}.*refused.*kafka\.bootstrap_servers"):
+            open_session(servers, timeout=1)
+
+
+def test_one_dead_bootstrap_server_is_passed_over(kafka, open_session):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        session = open_session(f"127.0.0.1:{unused.getsockname()[1]},{kafka.servers}")
+        assert session.cluster.partitions(kafka.topic(2)) == 2
+
+
+def test_asking_for_a_missing_topic_does_not_create_it(kafka, session):
+    topic = unique()
+    session.member(topic).linger()
+    assert session.cluster.partitions(topic) is None
+    assert kafka.partitions(topic) == 0
+
+
+def test_a_created_topic_has_its_settings_and_is_kept_if_created_again(session):
+    cluster, topic = session.cluster, unique()
+    cluster.create_topic(topic, 3, {"cleanup.policy": "compact"})
+    cluster.create_topic(topic, 5, {})
+    assert cluster.partitions(topic) == 3
+    assert cluster.topic_config(topic)["cleanup.policy"] == "compact"
+    assert int(cluster.topic_config(topic)["max.message.bytes"]) > 1_000_000
+    assert cluster.bounds(Partition(topic, 2)) == Bounds(0, 0)
+
+
+def test_a_topic_that_cannot_be_created_comes_with_the_reason_and_a_command(session):
+    with pytest.raises(Denied, match=r"(?s)segment\.bytes.*--partitions 2 --config segment"):
+        session.cluster.create_topic(unique(), 2, {"segment.bytes": "few"})
+
+
+def test_reading_stops_at_the_high_watermark_of_its_start(kafka, session):
+    topic = kafka.topic()
+    assert session.read(topic) == []
+    kafka.produce(topic, numbered(1200))
+    steps = session.cluster.read(Partition(topic, 0), 100)
+    batches = next(steps)
+    kafka.produce(topic, [b"later"])
+    batches += [batch for step in steps for batch in step]
+    assert [value for batch in batches for value in batch.values] == numbered(1100, 100)
+
+
+def test_reading_is_held_up_neither_by_an_open_transaction_nor_by_its_marker(kafka, session):
+    topic, producer = kafka.topic(), session.producer(unique())
+    member = session.member(topic).joined()
+    producer.send(topic, [b"k"], [b"v"])
+    assert producer.flush(PATIENCE)
+    assert session.read(topic) == [b"v"]
+    producer.commit({}, member.consumer)
+    member.take(1)
+    assert session.cluster.bounds(Partition(topic, 0)) == Bounds(0, 2)
+    assert session.read(topic) == [b"v"]
+    assert session.read(topic, start=1) == []
+
+
+def test_the_embedded_broker_carries_records_and_commits(open_session):
+    with embedded_broker(["features"]) as servers:
+        session = open_session(servers, broker_version=BROKER_VERSION, session_timeout=6)
+        assert session.cluster.topic_config("features") == {}
+        session.publish("features", numbered(10))
+        member = session.member("features")
+        assert member.take(10) == numbered(10)
+        member.consumer.commit(member.reached)
+        first = Partition("features", 0)
+        assert member.consumer.committed([first]) == {first: Commit(10)}
+        session.close()

@@ -1,0 +1,168 @@
+import random
+import time
+
+import pytest
+from confluent_kafka import TopicPartition
+
+from quesift.transport.interface import Commit, Partition, Rebalancing
+from quesift.transport.tuning import POLL_BYTES, POLL_RECORDS
+from tests.support.kafka import CLIENTS, PATIENCE, unique
+from tests.support.transport import numbered
+
+
+def test_records_arrive_whole(kafka, session):
+    topic, headers = kafka.topic(), [("trace", b"7"), ("trace", b""), ("none", None)]
+    kafka.produce(topic, [b"a", None, b""], [b"k", b"", None], timestamp=1234, headers=headers)
+    kafka.produce(topic, [b"bare"], timestamp=99)
+    member = session.member(topic)
+    member.take(4)
+    assert [
+        (b.offsets[i], b.timestamps[i], b.keys[i], b.values[i], list(b.headers(i)))
+        for b in member.batches
+        for i in range(len(b))
+    ] == [
+        (0, 1234, b"k", b"a", headers),
+        (1, 1234, b"", None, headers),
+        (2, 1234, None, b"", headers),
+        (3, 99, None, b"bare", []),
+    ]
+    assert member.consumer.connected
+
+
+def test_each_batch_is_of_one_partition_of_one_topic(kafka, session):
+    topics = [kafka.topic(2), kafka.topic(2)]
+    for topic in topics:
+        for number in range(2):
+            kafka.produce(topic, [f"{topic}[{number}]".encode()] * 50, partition=number)
+    member = session.member(*topics)
+    assert len(member.take(200)) == 200
+    for batch in member.batches:
+        assert set(batch.values) == {str(Partition(batch.topic, batch.partition)).encode()}
+
+
+def test_every_codec_is_read(kafka, session):
+    topic, codecs = kafka.topic(), ["none", "gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        kafka.produce(topic, [codec.encode() * 200] * 5, config={"compression.type": codec})
+    assert session.member(topic).take(25) == [c.encode() * 200 for c in codecs for _ in range(5)]
+
+
+def test_a_partition_is_silent_until_sought_and_while_paused(kafka, session):
+    topic = kafka.topic()
+    partition = Partition(topic, 0)
+    kafka.produce(topic, numbered(2000))
+    member = session.member(topic, resume=False).joined().linger()
+    assert member.values == []
+    member.consumer.seek(partition, 7)
+    first = member.take(1)
+    assert first == numbered(len(first), 7)
+    member.consumer.pause(partition)
+    assert member.linger().values == first
+    member.batches.clear()
+    member.consumer.seek(partition, 3)
+    assert member.take(1997) == numbered(1997, 3)
+
+
+def test_only_what_is_asked_is_committed_and_with_its_metadata(kafka, session):
+    topic = kafka.topic(2)
+    first, second = Partition(topic, 0), Partition(topic, 1)
+    kafka.produce(topic, numbered(5))
+    kafka.produce(topic, numbered(5), partition=1)
+    member, commit = session.member(topic), Commit(3, "m" * 4096)
+    member.take(10)
+    member.consumer.commit({first: commit})
+    with pytest.raises(Rebalancing):
+        member.consumer.commit({Partition(topic, 2): commit})
+    member.consumer.close()
+    assert [name for name, *_ in member.events] == ["assigned"]
+    assert session.member(topic).joined().consumer.committed([first, second]) == {first: commit}
+
+
+def test_aborted_records_are_left_out_and_markers_are_no_lag(kafka, session):
+    topic = kafka.topic()
+    producer = kafka.producer({"transactional.id": unique()})
+    producer.init_transactions(PATIENCE)
+    for value in [b"kept", b"aborted", b"kept too", b"aborted"]:
+        producer.begin_transaction()
+        producer.produce(topic, value, partition=0)
+        producer.flush()
+        (producer.abort_transaction if value == b"aborted" else producer.commit_transaction)()
+    member = session.member(topic)
+    member.until(lambda: member.consumer.lag() == {Partition(topic, 0): 0})
+    assert member.values == [b"kept", b"kept too"]
+    assert [name for name, *_ in member.events] == ["assigned"]
+
+
+@pytest.mark.parametrize("wanted", [2, 500])
+def test_an_offset_out_of_range_resumes_at_the_earliest(kafka, session, wanted):
+    topic = kafka.topic()
+    partition = Partition(topic, 0)
+    kafka.produce(topic, numbered(10))
+    for deleted in kafka.admin.delete_records([TopicPartition(topic, 0, 6)]).values():
+        deleted.result(PATIENCE)
+    member = session.member(topic, resume=False).joined()
+    member.consumer.seek(partition, wanted)
+    assert member.take(4) == numbered(4, 6)
+    assert member.events[1:] == [("out_of_range", partition, wanted, 6)]
+
+
+def test_a_backlog_comes_in_large_batches_and_counts_as_lag(kafka, session):
+    topic = kafka.topic()
+    kafka.produce(topic, numbered(30_000))
+    member = session.member(topic)
+    read = len(member.take(1))
+    assert member.consumer.lag() == {Partition(topic, 0): 30_000 - read}
+    assert member.take(30_000) == numbered(30_000)
+    assert 1000 < max(map(len, member.batches)) <= POLL_RECORDS
+
+
+def test_large_records_come_a_few_at_a_time_however_well_they_compress(kafka, session):
+    topic = kafka.topic()
+    kafka.produce(topic, [bytes(200_000)] * 200, config={"compression.type": "zstd"})
+    member = session.member(topic)
+    member.take(200)
+    assert max(map(len, member.batches)) * 200_000 <= POLL_BYTES
+
+
+def test_a_member_keeps_its_place_while_it_does_not_poll(kafka, open_session):
+    topic = kafka.topic()
+    member = open_session(kafka.servers, session_timeout=2).member(topic).joined().linger(0.1)
+    time.sleep(3)
+    member.consumer.commit({Partition(topic, 0): Commit(0)})
+    assert [name for name, *_ in member.linger(0.1).events] == ["assigned"]
+
+
+def test_what_the_listener_raises_comes_out_of_poll(kafka, session):
+    member = session.member(kafka.topic())
+    member.assigned = lambda partitions: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        member.joined()
+
+
+@pytest.mark.parametrize("newcomer", CLIENTS)
+def test_a_rebalance_moves_only_what_it_must_with_no_gap_or_repeat(kafka, open_session, newcomer):
+    topic, group, rng = kafka.topic(4), unique(), random.Random(0)
+    producer, sent = kafka.producer(), []
+
+    def feeding(condition):
+        def step():
+            for value in numbered(40, len(sent)):
+                producer.produce(topic, value, partition=rng.randrange(4))
+                sent.append(value)
+            return condition()
+
+        return step
+
+    first = open_session(kafka.servers, group_id=group, session_timeout=3).member(topic)
+    first.until(feeding(lambda: first.batches))
+    session = open_session(kafka.servers, group_id=group, session_timeout=3, client=newcomer)
+    second = session.member(topic)
+    first.until(feeding(lambda: second.batches), second)
+    moved = sorted(second.owned)
+    assert len(moved) == 2
+    assert first.events[1:] == [("revoked", moved)]
+    second.consumer.commit(second.reached)
+    second.consumer.close()
+    first.until(feeding(lambda: len(first.owned) == 4))
+    assert producer.flush(PATIENCE) == 0
+    assert sorted(first.take(len(sent) - len(second.values)) + second.values) == sorted(sent)
