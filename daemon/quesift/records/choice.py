@@ -8,14 +8,16 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from quesift.records.categories import Category
 from quesift.records.columns import Columns, Source, listed
 from quesift.records.decoded import Notice
+from quesift.records.envelopes import DELETED
 from quesift.records.layout import Layout
 from quesift.records.record import join
 from quesift.records.rejection import quoted
-from quesift.records.roles import role
+from quesift.records.roles import ID, ROLES, role
 from quesift.records.values import name
 from quesift.settings.input import InputSettings
 
@@ -42,7 +44,7 @@ def matches(path: str, patterns: Iterable[str], scopes: tuple[str, ...]) -> bool
 def barred(path: str, settings: InputSettings, scopes: tuple[str, ...]) -> str | None:
     """Why the settings keep this path from being an amount, if they do."""
     uses: dict[str, Iterable[str]] = {"in input.exclude": settings.exclude}
-    uses["a category"] = settings.categories
+    uses |= {"a category": settings.categories, "Debezium's marker": [DELETED]}
     if settings.features == "auto" or path not in settings.features:
         uses["the entity"] = filter(None, [settings.entity])
         uses["the timestamp"] = filter(None, [settings.timestamp])
@@ -77,8 +79,13 @@ class Choice:
     def layout(self, shapes: dict[str, Counter[Shape]], categories: list[str]) -> Layout | None:
         """None if no field will do."""
         settings = self._settings
-        candidates = (self._source(path, shapes) for path in sorted(shapes, key=natural))
-        sources = self._within_limit([s for s in candidates if s and s.names], shapes)
+        candidates = (self._source(path, shapes[path]) for path in sorted(shapes, key=natural))
+        sources = [source for source in candidates if source and source.names]
+        if self._auto:
+            # Where a number is now and then an object, that object's fields are no features.
+            misfits = tuple(join(s.path, "") for s in sources if shapes[s.path][BRANCH])
+            sources = [s for s in sources if not s.path or not s.path.startswith(misfits)]
+        sources = self._within_limit(sources, shapes)
         names = [feature for source in sources for feature in source.names]
         learned = [
             Category.learn(path, map(name, listed(self._columns.cells(path))))
@@ -103,45 +110,48 @@ class Choice:
         self._say(f"features, from {self._columns.n} records: {some(fields)}{self._omissions()}")
         return layout
 
-    def _source(self, path: str, shapes: dict[str, Counter[Shape]]) -> Source | None:
-        votes = shapes[path]
-        if why := barred(path, self._settings, self._scopes):
-            return self._leave_out(path, why)
-        if not votes and self._auto:
+    def _source(self, path: str, votes: Counter[Shape]) -> Source | None:
+        usable = Counter({shape: n for shape, n in votes.items() if shape not in (TEXT, BRANCH)})
+        shape = max(usable, key=lambda s: (usable[s], str(s)), default=NUMBER)
+        why = barred(path, self._settings, self._scopes)
+        if self._auto and votes[BRANCH] >= max(votes.total() / 2, 1):
+            return None
+        if self._auto and not why:
+            why = self._unsteady(path, votes, usable) or self._role(path, shape)
+        if why:
+            self.left_out[path] = why
             return None
         if not votes:
             self._say(f"no warm-up record has {quoted(path)}; check input.features", True)
-            return Source(path)
-        usable = {shape: n for shape, n in votes.items() if shape not in (TEXT, BRANCH)}
-        shape = max(usable, key=lambda s: (usable[s], str(s)), default=NUMBER)
-        if self._auto:
-            if sum(usable.values()) <= votes.total() / 2:
-                return self._leave_out(path, "text") if votes[TEXT] > votes[BRANCH] else None
-            if usable[shape] < _RAREST * self._columns.n:
-                return self._leave_out(path, "in few records")
-            if path and usable[shape] < _STEADY_LENGTH * sum(usable.values()):
-                return self._leave_out(path, "of varying length")
-        if isinstance(shape, int):
-            return self._vector(path, shape)
-        source = Source(path)
-        named = matches(path, self._settings.counters + self._settings.log, self._scopes)
-        if self._auto and not named:
-            values = source.read(self._columns, {})[:, 0]
-            there = np.isfinite(values)
-            if there.any() and (why := role(path, values[there], self._entities[there])):
-                return self._leave_out(path, why)
-        return source
+        return self._vector(path, shape) if isinstance(shape, int) else Source(path)
+
+    def _unsteady(self, path: str, votes: Counter[Shape], usable: Counter[Shape]) -> str | None:
+        if usable.total() <= votes.total() / 2:
+            return "text"
+        if usable.total() < _RAREST * self._columns.n:
+            return "in few records"
+        if path and max(usable.values()) < _STEADY_LENGTH * usable.total():
+            return "of varying length"
+        return None
+
+    def _role(self, path: str, shape: Shape) -> str | None:
+        if matches(path, self._settings.counters + self._settings.log, self._scopes):
+            return None
+        source = Source(path, shape if isinstance(shape, int) else None)
+        values = source.read(self._columns, {})[:, 0]
+        there = np.isfinite(values)
+        found = role(path, values[there], self._entities[there]) if there.any() else None
+        # One column of an array says little about the rest, so only its name can rule it out.
+        return found if source.length is None or found == ID else None
 
     def _vector(self, path: str, length: int) -> Source:
         cells = [c for c in self._columns.cells(path) if type(c) is list and len(c) == length]
-        words = Counter(
-            i for cell in cells if TEXT in cell for i, v in enumerate(cell) if v == TEXT
-        )
+        words = Counter(i for c in cells if TEXT in c for i, item in enumerate(c) if item == TEXT)
         unused = []
         for i in range(length):
             why = barred(join(path, i), self._settings, self._scopes)
             if why or words[i] > len(cells) / 2:
-                self._leave_out(join(path, i), why or "text")
+                self.left_out[join(path, i)] = why or "text"
                 unused.append(i)
         return Source(path, length, tuple(unused))
 
@@ -152,7 +162,7 @@ class Choice:
         room = self._settings.max_features
         for source in sorted(sources, key=lambda source: -shapes[source.path].total()):
             if len(source.names) > room:
-                self._leave_out(source.path, "past input.max_features")
+                self.left_out[source.path] = "past input.max_features"
             else:
                 room -= len(source.names)
         return [source for source in sources if source.path not in self.left_out]
@@ -166,12 +176,9 @@ class Choice:
             picked.update(found)
         return sorted(picked)
 
-    def _leave_out(self, path: str, why: str) -> None:
-        self.left_out[path] = why
-
     def _omissions(self) -> str:
         # What the user did not ask for comes first, as the list is cut short.
-        ranked = sorted(self.left_out.items(), key=lambda item: not item[1].startswith("a"))
+        ranked = sorted(self.left_out.items(), key=lambda item: item[1] not in ROLES)
         omitted = [f"{quoted(path)} ({why})" for path, why in ranked if why != "a category"]
         return f"; left out: {some(omitted)}" if omitted else ""
 
@@ -187,7 +194,7 @@ def _describe(source: Source) -> str:
     return quoted(source.path) + (f" ({len(source.names)} values)" if source.length else "")
 
 
-def _log_scale(values: np.ndarray[Any, Any]) -> float:
+def _log_scale(values: NDArray[np.float64]) -> float:
     """Where the logarithm turns linear: by the smallest size seen, so that units do not matter."""
     sizes = np.abs(values[np.isfinite(values)])
     smallest = float(sizes[sizes > 0].min(initial=math.inf))

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, TypeVar
 
 import msgspec
@@ -64,8 +65,8 @@ class Columns:
         scope = self.scopes[0]
         for path, cells in self.named.items():
             if path.startswith(scope) and path[len(scope) :] not in known:
-                values = listed(cells)
-                if not all(is_missing(values[i]) for i in np.flatnonzero(among).tolist()):
+                values = compress(listed(cells), among.tolist())
+                if not all(value is None or is_missing(value) for value in values):
                     yield path[len(scope) :]
         for i, record in self.records.items():
             for path, value in record.body() if among[i] else ():
@@ -129,6 +130,9 @@ class Source(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
             cells = columns.cells(self.path, math.nan)
             values = floats(cells)
             if values is None:
+                cells = [math.nan if cell is None else cell for cell in listed(cells)]
+                values = floats(cells)
+            if values is None:
                 values = np.array(self._numbers(listed(cells), faults))
             return values[:, None]
         cells = columns.cells(self.path, [math.nan] * self.length)
@@ -150,17 +154,18 @@ class Source(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         rows = []
         for i, cell in enumerate(cells):
             try:
-                rows.append(pack(*cell))
-            except (struct.error, TypeError):
                 try:
-                    rows.append(self._irregular_vector(cell, length))
-                except Rejected as fault:
-                    faults.setdefault(i, fault.rejection)
-                    rows.append(bytes(8 * length))
+                    rows.append(pack(*cell) if type(cell) is list else self._vector(cell, length))
+                except struct.error:
+                    rows.append(self._vector(cell, length))
+            except Rejected as fault:
+                faults.setdefault(i, fault.rejection)
+                rows.append(bytes(8 * length))
         vectors = np.frombuffer(b"".join(rows)).reshape(len(cells), length)
         return vectors[:, self._used] if self.unused else vectors
 
-    def _irregular_vector(self, cell: object, length: int) -> bytes:
+    def _vector(self, cell: object, length: int) -> bytes:
+        """Anything but a full list of plain numbers."""
         vector = np.full(length, np.nan)
         packed = unpacked(cell) if type(cell) is str else None
         if packed is not None and len(packed) == length:
@@ -172,7 +177,7 @@ class Source(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
                 if value is None:
                     raise not_a_number(join(self.path, place), cell[place])
                 vector[place] = value
-        elif not is_missing(cell):
+        elif cell != [] and not is_missing(cell):
             raise wrong_length(self.path, cell if packed is None else packed, length)
         return vector.tobytes()
 

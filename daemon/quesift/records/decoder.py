@@ -42,7 +42,7 @@ class Decoder:
         """Raises RegistryUnavailable before anything has changed. No record makes it raise."""
         check_source(batch, self._settings)
         payloads = self._reader.payloads(batch)
-        parts = []
+        parts: list[Decoded] = []
         start = 0
         while self._survey and (start < len(batch) or not parts):
             # No more than the survey can take, so that the choice falls at the same record always.
@@ -86,9 +86,8 @@ class Decoder:
     def _adopt(self, layout: Layout) -> None:
         self.layout, self._survey = layout, None
         self._watch = Watch(layout, self._settings.features == "auto")
-        self._wanted = paths_of_labels(self._settings) | {
-            field.path for field in (*layout.sources, *layout.categories)
-        }
+        self._wanted = paths_of_labels(self._settings) | {source.path for source in layout.sources}
+        self._wanted.update(self._settings.categories)
 
     def _read(self, batch: Batch | Table, payloads: Sequence[Payload] | None) -> Decoded:
         columns = self._reader.in_bulk(batch, payloads)

@@ -92,6 +92,11 @@ def _convert(value: Any, schema: Any) -> Any:
         return value
     if schema.get("name") == _VARIABLE_DECIMAL:
         return decimal(base64.b64decode(value["value"], validate=True), int(value["scale"]))
-    fields = {field["field"]: field for field in schema.get("fields", ())}
-    values = schema.get("values")
-    return {key: _convert(item, fields.get(key, values)) for key, item in value.items()}
+    # Indexed in place, or a long array of wide structs would take quadratic time.
+    if type(schema.get("fields")) is not dict:
+        schema["fields"] = {field["field"]: field for field in schema.get("fields") or ()}
+    fields, values = schema["fields"], schema.get("values")
+    return {
+        key: item if type(item) is float else _convert(item, fields.get(key, values))
+        for key, item in value.items()
+    }

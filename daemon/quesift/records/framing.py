@@ -1,5 +1,6 @@
 """Confluent's wire format: which schema a record was written with, and where its data starts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -16,6 +17,12 @@ class Parsed:
     """A record that came in a format other than JSON, as JSON values."""
 
     document: Any
+
+
+Decode = Callable[[bytes], bytes | Parsed]
+"""Reads the data of one schema. JSON stays text."""
+Lookup = Callable[[Any], Any]
+"""Gives the schema that a reference names."""
 
 
 @dataclass(frozen=True, slots=True)

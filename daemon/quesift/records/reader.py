@@ -120,16 +120,18 @@ class Reader:
             try:
                 record = open_record(self._document(payload), self._settings)
             except Rejected as fault:
-                unframed = self._registry or self._settings.format != "auto"
-                columns.rejections[i] = fault.rejection
-                if not unframed and isinstance(batch, Batch) and isinstance(payload, bytes):
-                    if is_framed(payload, batch.headers(i)):
-                        columns.rejections[i] = _NO_REGISTRY
+                needed = self._needs_registry(batch, i)
+                columns.rejections[i] = _NO_REGISTRY if needed else fault.rejection
                 continue
             if record is None:
                 columns.skipped.append(i)
             else:
                 columns.records[i] = record
+
+    def _needs_registry(self, batch: Batch | Table, index: int) -> bool:
+        if self._registry or self._settings.format != "auto" or isinstance(batch, Table):
+            return False
+        return is_framed(batch.values[index] or b"", batch.headers(index))
 
     def _document(self, payload: bytes | Parsed | None) -> Any:
         if not isinstance(payload, bytes):

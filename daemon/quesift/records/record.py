@@ -77,7 +77,7 @@ def parse_json(text: bytes) -> Any:
                 return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
             return document
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     except UnicodeDecodeError:
         raise Rejected(
             Reason.MALFORMED,
@@ -95,7 +95,7 @@ def open_record(document: Any, settings: InputSettings) -> Record | None:
     try:
         opened = unwrap(document)
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     if opened is None:
         return None
     document, scopes = opened
@@ -107,14 +107,15 @@ def open_record(document: Any, settings: InputSettings) -> Record | None:
 
 def _flatten(node: Any, path: str, depth: int, most: int, fields: dict[str, Any]) -> None:
     if depth == 0:
-        raise _too_deep()
+        raise too_deep()
     if not is_branch(node):
         return
     if len(fields) + len(node) > most:
         raise Rejected(
             Reason.TOO_MANY_FEATURES, f"the record has over {most} fields; see input.max_features"
         )
-    if len(path) > MAX_NAME_LENGTH:
+    longest_key = max(map(len, node), default=0) if type(node) is dict else 0
+    if len(path) + longest_key > MAX_NAME_LENGTH:
         raise Rejected(Reason.TOO_LARGE, f"a path is longer than {MAX_NAME_LENGTH} characters")
     prefix = path and path + "."
     items = node.items() if type(node) is dict else ((str(i), v) for i, v in enumerate(node))
@@ -128,5 +129,5 @@ def _flatten(node: Any, path: str, depth: int, most: int, fields: dict[str, Any]
             _flatten(value, name, depth - 1, most, fields)
 
 
-def _too_deep() -> Rejected:
+def too_deep() -> Rejected:
     return Rejected(Reason.TOO_DEEP, "the record is nested deeper than input.max_depth")

@@ -1,32 +1,27 @@
 """Reads Avro, Protobuf and JSON Schema records with the schemas that a Schema Registry holds."""
 
 import importlib
-import io
-import json
 import time
-from collections.abc import Callable
 from typing import Any
-
-import msgspec
 
 from quesift.errors import SettingsError
 from quesift.records.batch import Headers
-from quesift.records.framing import Parsed, unframe
+from quesift.records.framing import Decode, Parsed, unframe
 from quesift.records.rejection import Reason, RegistryUnavailable, Rejected, Rejection
 from quesift.settings.input import RegistrySettings
 
-Decode = Callable[[bytes], bytes | Parsed]
-Lookup = Callable[[Any], Any]
-"""Gives the schema that a reference names."""
-
-_SCHEMA_NOT_FOUND = 40403
+_NOT_FOUND = (40401, 40402, 40403)  # The registry's codes for a subject, a version and a schema.
 _MOST_SCHEMAS = 1000
-_FORGET_UNKNOWN_AFTER = 60.0
+# Short, because one node of a registry may hear of a new schema a moment after another.
+_FORGET_UNKNOWN_AFTER = 1.0
 
 
 class Registry:
-    """Asks for each schema once. Confluent's deserialisers are not used, because the Protobuf one
-    needs compiled classes and none of them tells an outage from a bad record."""
+    """Asks for each schema once.
+
+    Confluent's deserialisers are not used: each is for one format, the Protobuf one needs compiled
+    classes, and they fetch and parse in one step, where an outage must be told from a bad record.
+    """
 
     def __init__(self, settings: RegistrySettings) -> None:
         try:
@@ -80,12 +75,17 @@ class Registry:
         if isinstance(key, int) and key >= 2**31:
             raise _not_found(key)
         method = "get_schema" if isinstance(key, int) else "get_schema_by_guid"
-        # The format means nothing for other types. For Protobuf it spares parsing .proto text.
-        schema = self._ask(key, method, key, fmt="serialized")
+        schema = self._ask(key, method, key)
+        form = None
+        if schema.schema_type == "PROTOBUF":
+            # A descriptor spares parsing .proto text. The client's cache ignores the format.
+            form = "serialized"
+            self._client.clear_caches()
+            schema = self._ask(key, method, key, fmt=form)
 
         def lookup(reference: Any) -> Any:
             place = (reference.subject, reference.version)
-            return self._ask(key, "get_version", *place, deleted=True, fmt="serialized").schema
+            return self._ask(key, "get_version", *place, deleted=True, fmt=form).schema
 
         try:
             if schema.schema_type == "JSON":
@@ -94,7 +94,9 @@ class Registry:
                 from quesift.records.protobuf import protobuf_decoder
 
                 return protobuf_decoder(schema, lookup)
-            return _avro_decoder(schema, lookup)
+            from quesift.records.avro import avro_decoder
+
+            return avro_decoder(schema, lookup)
         except (RegistryUnavailable, Rejected):
             raise
         except Exception as error:
@@ -110,7 +112,7 @@ class Registry:
             return getattr(client, method)(*args, **options)
         except SchemaRegistryError as error:
             # A bare 404 is a proxy or a wrong address, which says nothing about the schema.
-            if error.error_code == _SCHEMA_NOT_FOUND:
+            if error.error_code in _NOT_FOUND:
                 raise _not_found(key) from None
             problem = f"answered HTTP {error.http_status_code}"
             if error.http_status_code in (401, 403):
@@ -118,7 +120,7 @@ class Registry:
                 self._client = None
                 client.close()
         except Exception as error:
-            # Only the kind of failure is shown, as a server's or a library's words may hold secrets.
+            # Only the kind is shown, as a server's or a library's words may hold secrets.
             problem = f"gave no usable answer ({type(error).__name__})"
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 problem = "has a certificate that cannot be verified; check input.registry.ca_file"
@@ -153,28 +155,3 @@ class Registry:
 
 def _not_found(key: int | str) -> Rejected:
     return Rejected(Reason.UNKNOWN_SCHEMA, f"the Schema Registry has no schema {key}")
-
-
-def _avro_decoder(schema: Any, lookup: Lookup) -> Decode:
-    import fastavro
-
-    named: dict[str, Any] = {}
-    seen = set()
-
-    def parse(schema: Any) -> Any:
-        for reference in schema.references or ():
-            if reference.name not in seen:
-                seen.add(reference.name)
-                parse(lookup(reference))
-        return fastavro.parse_schema(json.loads(schema.schema_str), named)
-
-    parsed = parse(schema)
-
-    def decode(data: bytes) -> Parsed:
-        stream = io.BytesIO(data)
-        document = fastavro.schemaless_reader(stream, parsed)
-        if stream.tell() != len(data):
-            raise ValueError("bytes are left over")
-        return Parsed(msgspec.to_builtins(document))
-
-    return decode

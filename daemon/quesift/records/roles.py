@@ -1,7 +1,7 @@
 """Tells times, sequence numbers and ids from measurements.
 
-Leaving out a measurement hides incidents, so each rule asks for two kinds of evidence, or for
-values that no measurement has.
+Leaving out a measurement hides incidents, so each rule asks for both a name and values that fit,
+or for values that no measurement has.
 """
 
 import re
@@ -11,23 +11,26 @@ from numpy.typing import NDArray
 
 from quesift.records.times import ticks_per_second
 
+TIMESTAMP, SEQUENCE, ID = ROLES = ("a timestamp", "a sequence number", "an id")
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _UNITS = {"s", "sec", "secs", "seconds", "ms", "millis", "us", "micros", "ns", "nanos", "utc"}
-_CLOCKS = {"t", "ts", "time", "timestamp", "datetime", "date", "epoch"}
-_TIMES = _CLOCKS | {"at", "created", "updated", "modified", "when", "unix", "expires", "seen"}
-_SEQUENCES = {"seq", "seqno", "seqnum", "sequence", "lsn", "serial"}
+_MOMENTS = {"at", "ts", "date", "epoch", "created", "updated", "modified", "expires", "when"}
+_SEQUENCES = {"seq", "seqno", "seqnum", "sequence", "lsn"}
 _POSITIONS = {"offset", "index", "idx", "row", "n", "i", "tick", "frame", "step", "record"}
 _NUMBERS = {"no", "nr", "num", "number"}
 _THINGS = (
     "account|client|customer|device|event|host|invoice|item|job|machine|message|msg|node|order|"
     "product|record|request|row|sensor|seq|sequence|serial|session|span|trace|transaction|tx|user"
 )
-_ID = re.compile(rf"(?:{_THINGS})?id|uuid|guid")
+_ID = re.compile(rf"(?:{_THINGS})?ids?|[gpu]id|[gu]uid|serial")
 _QUANTITY = re.compile(
-    "amount|balance|bits|bytes|count|distance|energy|errors|free|k?wh|level|mem|memory|odometer|"
-    "packets|price|requests|rx|size|sum|total|tx|uptime|usage|used|value|volume"
+    "amount|balance|bits|bytes|count|cpu|depth|distance|duration|elapsed|energy|errors|free|"
+    "height|k?wh|lag|latency|length|level|mem|memory|odometer|packets|pressure|price|requests|rx|"
+    "size|speed|sum|temp|temperature|total|tx|uptime|usage|used|value|volume|weight"
 )
 _YEAR_2000, _YEAR_2015, _YEAR_2040, _YEAR_2100 = 946e6, 1420e6, 2209e6, 4103e6
+_DAY = 86_400
 
 
 def role(path: str, values: NDArray[np.float64], entities: NDArray[np.intp]) -> str | None:
@@ -37,36 +40,52 @@ def role(path: str, values: NDArray[np.float64], entities: NDArray[np.intp]) -> 
         words.pop()
     if all(word.isdigit() for word in words):
         return None
-    # A number may run through the partition or through each entity.
-    order = np.argsort(entities, kind="stable")
-    with np.errstate(over="ignore"):
-        runs = [np.diff(values), np.diff(values[order])[np.diff(entities[order]) == 0]]
-    steps = [run for run in runs if len(run) >= 10]
-    rising = any(np.mean(run > 0) >= 0.9 for run in steps)
-    forward = any(np.mean(run >= 0) >= 0.95 and (run > 0).any() for run in steps)
-    whole = bool((values == np.floor(values)).all())
+    values = np.clip(values, -1e30, 1e30)
     is_quantity = any(map(_QUANTITY.fullmatch, words))
-
-    seconds = float(np.median(values / ticks_per_second(values)))
-    named_as_time = words[-1] in _TIMES or words[0] in _CLOCKS or "timestamp" in words[-1]
-    if (
-        (named_as_time and _YEAR_2000 < seconds < _YEAR_2100)
-        or (forward and not is_quantity and _YEAR_2015 < seconds < _YEAR_2040)
-        or (forward and len(words) == 1 and words[0] in _CLOCKS)
-        or words[-1] in ("timestamp", "datetime")
-        or (whole and words[-1] == "date" and words[-2:-1] != ["to"] and not is_quantity)
-    ):
-        return "a timestamp"
-    if not whole:
+    if _is_time(words, is_quantity, values, entities):
+        return TIMESTAMP
+    if (values != np.floor(values)).any():
         return None
+    steps = _steps(values, entities)
     if (
         words[-1] in _SEQUENCES
-        or (rising and words[-1] in _POSITIONS | _NUMBERS)
-        or (not is_quantity and any(np.mean(run == 1) >= 0.9 for run in steps))
+        or (words[-1] in _POSITIONS | _NUMBERS and any(np.mean(s > 0) >= 0.9 for s in steps))
+        or (not is_quantity and any(np.mean(s == 1) >= 0.9 for s in steps))
     ):
-        return "a sequence number"
-    if _ID.fullmatch(words[-1]) or words[0] == "id":
-        return "an id"
-    if words[-1] in _NUMBERS and len(words) > 1 and re.fullmatch(_THINGS, words[-2]):
-        return "an id"
+        return SEQUENCE
+    if (
+        _ID.fullmatch(words[-1])
+        or (words[0] == "id" and not is_quantity)
+        or (words[-1] in _NUMBERS and re.fullmatch(_THINGS, "".join(words[-2:-1])))
+    ):
+        return ID
     return None
+
+
+def _is_time(
+    words: list[str], is_quantity: bool, values: NDArray[np.float64], entities: NDArray[np.intp]
+) -> bool:
+    if words[-1].endswith(("timestamp", "datetime")) or words == ["date"]:
+        return True
+    seconds = values / ticks_per_second(values)
+    low, middle, high = np.quantile(seconds, [0.1, 0.5, 0.9])
+    forward = [s for s in _steps(seconds, entities) if np.mean(s >= 0) >= 0.95 and s.max() > 0]
+    if forward and words in (["t"], ["ts"], ["time"], ["epoch"]):
+        return True
+    if not _YEAR_2000 < middle < _YEAR_2100:
+        return False
+    if words[-1] in _MOMENTS or words[0] in ("ts", "date", "timestamp"):
+        return True
+    # A count of bytes, or a response time in nanoseconds, can be as large as an epoch number.
+    if is_quantity:
+        return False
+    if (words == ["t"] or any(w.endswith("time") for w in words)) and high - low < 30 * _DAY:
+        return True
+    return _YEAR_2015 < middle < _YEAR_2040 and any(np.median(s) <= _DAY for s in forward)
+
+
+def _steps(values: NDArray[np.float64], entities: NDArray[np.intp]) -> list[NDArray[np.float64]]:
+    """From each value to the next, through the partition and through each entity."""
+    order = np.argsort(entities, kind="stable")
+    runs = [np.diff(values), np.diff(values[order])[np.diff(entities[order]) == 0]]
+    return [run for run in runs if len(run) >= 10]

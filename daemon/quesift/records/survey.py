@@ -19,6 +19,7 @@ from quesift.records.decoded import Notice
 from quesift.records.layout import Layout
 from quesift.records.record import Record, is_branch, join
 from quesift.records.rejection import Reason, Rejected, quoted
+from quesift.records.roles import ROLES
 from quesift.records.values import embedding, is_encoded_decimal, name, not_a_number, number
 from quesift.settings.input import InputSettings
 
@@ -141,18 +142,18 @@ class Survey:
         return (TEXT, TEXT) if TEXT in value else (None, None)
 
     def _fault(self, path: str, value: Any, shape: Shape, simple: Any) -> Rejected | None:
-        if shape == NUMBER and simple == TEXT:
-            return not_a_number(path, value)
-        votes = self._shapes.get(path) or Counter({shape: 0})
-        usual, count = votes.most_common(1)[0]
-        if shape != usual and count >= _OVERWHELMING * (votes.total() + 1):
+        votes = self._shapes.get(path) or Counter()
+        usual = max(votes, key=votes.__getitem__, default=shape)
+        if shape != usual and votes[usual] >= _OVERWHELMING * (votes.total() + 1):
             if isinstance(usual, int):
                 return wrong_length(path, simple if isinstance(shape, int) else value, usual)
             if usual == NUMBER:
                 return not_a_number(path, value)
             if path == "" and usual == BRANCH:
                 return no_features(self._settings)
-        if self._listed is not None and shape in (TEXT, BRANCH):
+        elif shape == NUMBER and simple == TEXT:
+            return not_a_number(path, value)
+        if self._listed is not None and (shape == BRANCH or simple == TEXT):
             return not_a_number(path, value)
         for place, i in _words(path, simple):
             rare = self._words[place] + 1 <= (1 - _OVERWHELMING) * (votes[shape] + 1) + 1e-9
@@ -177,7 +178,7 @@ class Survey:
         shapes = {path: Counter[Shape]() for path in self._listed or ()} | self._shapes
         layout = choice.layout(shapes, self.categories)
         if layout is None:
-            self._useless = {p for p, why in choice.left_out.items() if why.startswith("a")}
+            self._useless = {p for p, why in choice.left_out.items() if why in ROLES}
             self._start()
         return layout, choice.notices
 

@@ -54,7 +54,7 @@ def not_a_number(path: str, value: object) -> Rejected:
             f"{quoted(path)} looks like a Kafka Connect Decimal with no schema: set the "
             "connector's decimal.handling.mode to double or string, or add it to input.exclude",
         )
-    kind = {dict: "an object", list: "an array"}.get(type(value), "text")
+    kind = "text" if type(value) is str else "an array" if type(value) is list else "an object"
     return Rejected(Reason.NOT_A_NUMBER, f"{quoted(path)} is {kind} where a number belongs")
 
 

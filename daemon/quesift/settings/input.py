@@ -55,7 +55,7 @@ class RegistrySettings(Section):
     key_file: Path | None = None
     """The unencrypted key of that certificate, in PEM."""
 
-    timeout: Duration = Field("5s")
+    timeout: Duration = 5.0
     """How long to wait for one answer."""
 
     @field_validator("url")
@@ -94,7 +94,7 @@ class InputSettings(Section):
     features: Literal["auto"] | Names = "auto"
     """`auto` chooses from the warm-up records. Or a list of dotted paths, which may hold arrays."""
 
-    exclude: Names = []
+    exclude: Names = Field([])
     """Paths that are never features, with all beneath them. `*` matches any characters."""
 
     entity: FieldPath | None = None
@@ -112,26 +112,26 @@ class InputSettings(Section):
     timezone: str = "UTC"
     """The zone of `time_of_day`, and of times written without one. Such as `Europe/Paris`."""
 
-    filter: dict[FieldPath, Choices] = {}
+    filter: dict[FieldPath, Choices] = Field({})
     """Paths, each with a value or a list of values. A record that differs at any is skipped."""
 
-    copy_fields: Names = []
+    copy_fields: Names = Field([])
     """Paths whose values are copied to the result."""
 
-    counters: Names = []
+    counters: Names = Field([])
     """Features that only ever add up. Their rate a second is scored. A reset counts as missing."""
 
-    log: Names = []
+    log: Names = Field([])
     """Features to score on a logarithmic scale. Zero and negative values are allowed."""
 
-    categories: Names = []
+    categories: Names = Field([])
     """Features whose values are names, not amounts. A value not seen before counts as odd."""
 
     time_of_day: bool = False
     """Judge each record by what is usual at its hour. It needs a `detector.span` of 2d or more."""
 
     lags: list[Annotated[int, Field(ge=1, le=1000)]] = Field([], max_length=64)
-    """Also show the model the numbers from this many records back: `[1, 2, 12]`, or 3 for 1 to 3."""
+    """Also score the numbers from this many records back: `[1, 2, 12]`, or 3 for 1 to 3."""
 
     missing: Literal["impute", "reject"] = "impute"
     """What to do with a record that lacks some features. One that lacks all is always rejected."""
