@@ -20,6 +20,7 @@ log = logging.getLogger("quesift.example")
 def lines(capsys, monkeypatch):
     """Gives what was logged since the last call. Logging is put back afterwards."""
     monkeypatch.setattr(logging.root, "handlers", [])
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
     levels = {logger: logger.level for logger in (logging.root, logging.getLogger("quesift"))}
     yield lambda: capsys.readouterr().err.splitlines()
     logging.captureWarnings(False)
@@ -103,6 +104,16 @@ def test_notices_and_adoptions_are_logged_within_a_limit(lines):
     assert logged[0].endswith("WARNING features[0]: field 0 is new")
     assert logged[1].endswith("INFO features[0]: field 1 is new")
     assert logged[-1].endswith("new normal, by offset 1")
+
+
+def test_a_crash_is_logged_in_the_chosen_format():
+    code = (
+        "from quesift.service.logs import *; configure(LogSettings(format='json'))\n"
+        "raise ValueError('why')"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True)
+    assert done.returncode == 1
+    assert json.loads(done.stderr)["traceback"].endswith("ValueError: why")
 
 
 def test_logging_loads_nothing_heavy():

@@ -145,7 +145,18 @@ def test_leaders_hold_a_bounded_number_of_names_even_if_never_scraped():
     for number in range(20_000):
         leaders.count("features", [str(number), "steady"], 1)
     assert len(leaders._counts) < 2100
-    assert leading(leaders)["steady"] == 20_000
+    assert leading(leaders)["steady"] == pytest.approx(20_000, rel=0.01)
+
+
+def test_a_new_leader_rises_above_a_crowd_that_began_ahead():
+    clock = Clock()
+    leaders = Leaders("name", "Help.", "entity", 1, clock)
+    leaders.count("features", map(str, range(10_000)), 5)
+    crowd = np.random.default_rng(0).integers(10_000, size=(60, 200))
+    for names in crowd:
+        clock.now += 2
+        leaders.count("features", [*map(str, names), "new"], 1)
+    assert list(leading(leaders)) == ["new"]
 
 
 def test_any_name_makes_a_valid_label():

@@ -36,6 +36,7 @@ def configure(settings: LogSettings) -> None:
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
     logging.getLogger("quesift").setLevel(level)
     logging.captureWarnings(True)
+    sys.excepthook = lambda _, error, __: log.critical("Stopped by a fault", exc_info=error)
 
 
 class Throttle:

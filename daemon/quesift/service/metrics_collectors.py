@@ -93,7 +93,7 @@ class Leaders(Collector):
         family = GaugeMetricFamily(self._name, self._documentation, labels=["topic", self._label])
         with self._lock:
             self._fade()
-            leaders = list(self._counts.items())[: self._shown]
+            leaders = heapq.nlargest(self._shown, self._counts.items(), key=itemgetter(1))
         # JSON can carry half a surrogate pair, which UTF-8 cannot. Names that become equal
         # are added up, since Prometheus refuses a repeated series.
         series: dict[tuple[str, str], float] = {}
@@ -105,9 +105,12 @@ class Leaders(Collector):
         yield family
 
     def _fade(self) -> None:
-        """Leaves the counts in falling order."""
         now = self._clock()
         factor = math.exp((self._faded_at - now) / FADE_SECONDS)
-        largest = heapq.nlargest(self._TRACKED, self._counts.items(), key=itemgetter(1))
-        self._counts = {key: n * factor for key, n in largest if n * factor >= self._FAINTEST}
+        # Misra and Gries: make room by taking the same from every count. Were the smallest just
+        # dropped, a crowd of older names could keep a new leader from ever adding up.
+        crowded = len(self._counts) > 2 * self._TRACKED
+        toll = sorted(self._counts.values())[-self._TRACKED] if crowded else 0
+        faded = ((key, (count - toll) * factor) for key, count in self._counts.items())
+        self._counts = {key: count for key, count in faded if count >= self._FAINTEST}
         self._faded_at = now
