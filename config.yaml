@@ -22,6 +22,9 @@ kafka:
   ## `lz4`, `zstd`.
   # compression: lz4
 
+  ## For kafka-python: a Kafka version to speak, such as `2.3`, if asking the broker fails.
+  # broker_version: null
+
   ## How long to wait for a broker's answer before calling it unreachable. From 1 to 300 seconds.
   # timeout: 15s
 
@@ -131,7 +134,7 @@ input:
   ## Judge each record by what is usual at its hour. It needs a `detector.span` of 2d or more.
   # time_of_day: false
 
-  ## Also show the model the numbers from this many records back: `[1, 2, 12]`, or 3 for 1 to 3.
+  ## Also score the numbers from this many records back: `[1, 2, 12]`, or 3 for 1 to 3.
   # lags: []
 
   ## What to do with a record that lacks some features. One that lacks all is always rejected. One
@@ -171,7 +174,7 @@ input:
     # key_file: null
 
     ## How long to wait for one answer.
-    # timeout: 5s
+    # timeout: 5.0
 
 ## Where results go, and which of them count as anomalies and incidents.
 output:

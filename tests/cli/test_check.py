@@ -38,7 +38,7 @@ def test_it_shows_features_rejections_and_memory_and_changes_nothing(kafka, clie
     ]
     assert "Left out: id (" in text
     assert "'latncy' names no numeric feature" in text
-    assert re.search(r"about [\d,]+ MB for all 2 partition", text)
+    assert re.search(r"[\d,.]+ MB for all 2 partition", text)
     for created in (settings.output.topic, settings.output.dead_letter_topic, settings.state.topic):
         assert f"{created}, which `run` would create" in text
         assert kafka.partitions(created) == 0

@@ -50,6 +50,16 @@ def test_each_entity_starts_from_its_own_model_whatever_path_names_it(tmp_path):
     assert stream.scorer.status().models == 3
 
 
+def test_bringing_a_baseline_up_to_date_keeps_the_entities_not_seen(tmp_path):
+    path = tmp_path / "hosts.baseline"
+    save(path, readings(500, host="a"), entity="host")
+    update = Stream(starting_from(path, entity="host"))
+    update.send(readings(500, host="b"))
+    update.scorer.save_baseline(path)
+    results = Stream(update.settings).send([reading(host="a"), reading(host="b")])
+    assert [result["status"] for result in results] == ["scored", "scored"]
+
+
 def test_saved_state_wins(baseline):
     stream = Stream(make_settings())
     stream.send(readings(600, 1, FAR))
@@ -65,8 +75,28 @@ def test_a_column_left_out_of_the_history_need_not_be_left_out_again(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "changed", [{"exclude": ["label"]}, {"features": ["latency", "load", "errors"]}]
+)
+def test_other_words_for_the_same_features_fit(baseline, changed):
+    assert Stream(starting_from(baseline, **changed)).send([reading(load=500)])[0]["anomaly"]
+
+
+def test_a_baseline_ends_a_saved_warm_up(baseline):
+    stream = Stream(make_settings())
+    stream.send(readings(20))
+    stream.restart(starting_from(baseline))
+    assert stream.send([reading()])[0]["status"] == "scored"
+
+
+@pytest.mark.parametrize(
     "changed",
-    [{"features": ["load"]}, {"exclude": ["load"]}, {"entity": "$key"}, {"log": ["load"]}],
+    [
+        {"features": ["load"]},
+        {"features": ["load", "latency", "errors", "more"]},
+        {"exclude": ["load"]},
+        {"entity": "$key"},
+        {"log": ["load"]},
+    ],
 )
 def test_other_features_are_refused(baseline, changed):
     with pytest.raises(QuesiftError, match=f"other features: input.{next(iter(changed))} was"):

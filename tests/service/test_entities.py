@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from quesift.service.entities import LONG_TRIAL, SHORT_TRIAL, Entities
+from quesift.service.entities import TRIALS, Entities
+
+SHORT_TRIAL, MIDDLE_TRIAL, LONG_TRIAL = TRIALS
 
 
 class Room:
@@ -41,6 +43,14 @@ def test_a_new_busy_entity_takes_the_place_of_a_one_off_not_of_a_resting_regular
     assert room.evicted == ["once0"]
 
 
+def test_short_lived_entities_go_before_a_resting_regular():
+    room = Room(10)
+    room.send(["old"] * 500 + np.repeat(names("session", 1000), 30).tolist())
+    assert room.evicted == []
+    assert room.send(["new"] * MIDDLE_TRIAL) == {"new"}
+    assert room.evicted == ["session0"]
+
+
 @pytest.mark.parametrize("one_offs_between", [1, 15, 16])
 def test_a_new_busy_entity_gets_in_amid_endless_one_offs(one_offs_between):
     room = Room(10)
@@ -62,14 +72,14 @@ def test_a_dead_regular_makes_room_and_a_live_one_does_not():
 
 def test_dead_regulars_make_room_for_more_newcomers_than_can_stand_trial_at_once():
     room = Room(3)
-    room.send(names("dead", 3) * 20)
+    room.send(names("dead", 3) * 100)
     crowd = names("crowd", 4200)
     for _ in range(LONG_TRIAL + 10):
         room.send(crowd)
     assert sorted(room.evicted) == names("dead", 3)
 
 
-@pytest.mark.parametrize("burst", [1, 100])
+@pytest.mark.parametrize("burst", [1, 10, 100])
 def test_twice_as_many_equally_busy_entities_as_places_do_not_thrash(burst):
     room, rng = Room(50), np.random.default_rng(0)
     for _ in range(1000 // burst):

@@ -48,6 +48,14 @@ def test_rules_and_the_rate_change_no_score_and_nothing_that_is_learned():
     assert not streams[1].incidents
 
 
+def test_a_silenced_spike_stays_silenced_when_a_lag_brings_it_back():
+    stream = warmed(input={"lags": [1]}, output={"rules": [ABOVE]})
+    low = stream.send([reading(latency=0), reading(latency=205), reading()])
+    high = stream.send([reading(latency=400), reading(latency=195), reading()])
+    assert [result.get("silenced") for result in low] == [True, True, None]
+    assert [result["anomaly"] for result in high] == [True, True, False]
+
+
 def test_a_rule_for_no_feature_is_reported_once():
     stream = warmed(600, output={"rules": [{"feature": "latncy", "min_change": 1}]})
     stream.send(readings(10))

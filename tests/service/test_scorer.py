@@ -159,7 +159,7 @@ def test_only_the_parts_that_changed_are_offered_for_saving():
 
 def test_a_lower_cap_evicts_on_restart():
     stream = warmed(0, input={"entity": "host"})
-    stream.send(readings(500, host="a") + readings(9, 1, FAR, host="a") + readings(9, host="b"))
+    stream.send(readings(500, host="a") + readings(9, 1, FAR, host="a") + readings(99, host="b"))
     stream.restart(make_settings(input={"entity": "host", "max_entities": 1}))
     stream.send([reading(host="b")])
     assert stream.evictions == 1

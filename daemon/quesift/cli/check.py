@@ -24,8 +24,6 @@ from quesift.transport.interface import Cluster, Partition
 _FEWEST_RECORDS = 1000
 _MOST_PARTITIONS = 32
 _MOST_NAMES = 60
-_PROGRAM_BYTES = 150_000_000
-"""Roughly what Python, the libraries and the batches in flight take, beside the models."""
 
 
 @dataclass(slots=True)
@@ -66,7 +64,8 @@ def check(settings: Settings) -> None:
     """Print the findings. Raises if `run` would fail, score nothing, or split an entity."""
     _say("The settings are valid.")
     if (baseline := load_baseline(settings)) is not None:
-        _say(f"The baseline {settings.state.baseline} fits them, with {len(baseline):,} model(s).")
+        models = len(baseline.entities)
+        _say(f"The baseline {settings.state.baseline} fits them, with {models:,} model(s).")
     problems: list[str] = []
     with closing(connect(settings.kafka)) as cluster:
         _say(f"Connected to {settings.kafka.bootstrap_servers} with {settings.kafka.client}.")
@@ -78,7 +77,7 @@ def check(settings: Settings) -> None:
             _show_features(sample, settings)
             _show_memory(sample, settings, count)
             problems += _problems(sample, topic)
-        _say("")
+        _say("", "Replicas share the models' memory between them. Each needs up to 200 MB more.")
         _show_outputs(cluster, settings)
     if problems:
         raise QuesiftError("\n".join(map(printable, problems)))
@@ -140,7 +139,7 @@ def _show_features(sample: _Sample, settings: Settings) -> None:
         _say(f"  {len(layout.names):,} feature(s){where}: {_few(layout.names)}")
         if layout.left_out:
             _say(f"  Left out: {_few([f'{p} ({why})' for p, why in layout.left_out.items()])}")
-        for notice in Rules(settings, layout.names, layout.is_amount).notices:
+        for notice in Rules(settings, layout).notices:
             sample.warnings[notice.message] = None
     for warning in list(sample.warnings)[:_MOST_NAMES]:
         _say(f"  Warning: {warning}")
@@ -155,15 +154,15 @@ def _show_memory(sample: _Sample, settings: Settings, count: int) -> None:
     )
 
     def needed(models: int) -> str:
-        return f"{(_PROGRAM_BYTES + models * each) / 1e6:,.0f} MB"
+        return f"{models * each / 1e6:,.1f} MB"
 
-    _say(f"  Memory: {each / 1e6:,.2f} MB for each model with a full window. One replica needs")
+    _say(f"  Memory for models, at {each / 1e6:,.2f} MB each with a full window:")
     if settings.input.entity is None:
-        _say(f"    about {needed(count)} for all {count:,} partition(s).")
+        _say(f"    {needed(count)} for all {count:,} partition(s).")
         return
     seen, cap = sum(map(len, sample.homes.values())), count * settings.input.max_entities
-    _say(f"    about {needed(min(seen, cap))} for the {len(sample.homes):,} entities seen, and")
-    _say(f"    about {needed(cap)} if every partition reaches input.max_entities.")
+    _say(f"    {needed(min(seen, cap))} for the {len(sample.homes):,} entities seen;")
+    _say(f"    {needed(cap)} if every partition reaches input.max_entities.")
 
 
 def _problems(sample: _Sample, topic: str) -> Iterator[str]:

@@ -7,13 +7,16 @@ up as the history was.
 
 import os
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, KeysView, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from quesift.detector import Detector
 from quesift.errors import QuesiftError
+from quesift.records.choice import matches
 from quesift.records.layout import Layout
 from quesift.service import snapshot
 from quesift.service.snapshot import Part, UnusableState
@@ -35,30 +38,37 @@ class Baseline:
             if self._file.read(len(_SIGNATURE)) != _SIGNATURE:
                 raise UnusableState("it is not a baseline")
             header = snapshot.read(self._file, self._size).meta
-            saved = header["features"]
-            snapshot.check_features(saved, _asked_of(saved, settings.input.shaping()))
             self.layout = Layout.from_dict(header["layout"])
+            saved = header["features"]
+            snapshot.check_features(saved, _asked_of(saved, self.layout, settings))
             for entity in header["entities"]:
                 self._starts[entity] = self._file.tell()
-                self._read(entity, self.layout)
+                self._read(entity)
 
-    def __len__(self) -> int:
-        return len(self._starts)
+    @property
+    def entities(self) -> KeysView[str | None]:
+        """Those that have a model. It is None alone when there are no entities."""
+        return self._starts.keys()
 
-    def detector(self, entity: str | None, layout: Layout) -> Detector | None:
-        """A new copy of the entity's model, if there is one and it is for these features."""
-        if entity not in self._starts or not (layout is self.layout or layout == self.layout):
-            return None
+    def serves(self, entity: str | None, layout: Layout) -> bool:
+        """Whether the entity has a model here, with these very columns."""
+        return entity in self._starts and (
+            layout is self.layout
+            or replace(layout, left_out={}) == replace(self.layout, left_out={})
+        )
+
+    def detector(self, entity: str | None) -> Detector:
+        """A new copy of the entity's model, ready for another stream."""
         with self._reading():
-            detector = self._read(entity, layout)
+            detector = self._read(entity)
         detector.rebase()
         return detector
 
-    def _read(self, entity: str | None, layout: Layout) -> Detector:
+    def _read(self, entity: str | None) -> Detector:
         self._file.seek(self._starts[entity])
         part = snapshot.read(self._file, self._size)
         detector = Detector.restore(part.arrays, self._settings.detector)
-        if (part.meta["entity"], detector.width) != (entity, layout.width):
+        if (part.meta["entity"], detector.width) != (entity, self.layout.width):
             raise UnusableState("it is damaged, or was overwritten while in use")
         return detector
 
@@ -78,16 +88,23 @@ class Baseline:
             ) from error
 
 
-def _asked_of(saved: dict[str, Any], live: dict[str, Any]) -> dict[str, Any]:
+def _asked_of(saved: dict[str, Any], layout: Layout, settings: Settings) -> dict[str, Any]:
     """The live settings, less what may differ between a file of history and a topic."""
-    asked = dict(live)
-    if live["entity"] and saved["entity"]:
-        asked["entity"] = saved["entity"]
-    if live["features"] == "auto":
-        asked["features"] = saved["features"]
-    if set(live["exclude"]) <= set(saved["exclude"]):
-        asked["exclude"] = saved["exclude"]
-    return asked
+
+    def named(patterns: Iterable[str]) -> list[bool]:
+        return [matches(name, patterns, ("",)) for name in layout.names[: layout.amounts]]
+
+    live = settings.input
+    harmless = {
+        "entity": live.entity and saved["entity"],
+        "exclude": not any(named(set(live.exclude) - set(saved["exclude"]))),
+        "features": live.features == "auto"
+        or (
+            all(named(live.features))
+            and all(any(named([path])) for path in {*live.features} - {*live.categories})
+        ),
+    }
+    return live.shaping() | {key: saved[key] for key in harmless if harmless[key]}
 
 
 def load_baseline(settings: Settings) -> Baseline | None:
@@ -96,21 +113,25 @@ def load_baseline(settings: Settings) -> Baseline | None:
 
 
 def write_baseline(
-    path: Path, settings: Settings, layout: Layout, detectors: Mapping[str | None, Detector]
+    path: Path,
+    settings: Settings,
+    layout: Layout,
+    entities: Sequence[str | None],
+    detector_of: Callable[[str | None], Detector],
 ) -> None:
     """Replace the file whole, so that a daemon with the old one open is not disturbed."""
     header = {
         "features": settings.input.shaping(),
         "layout": layout.to_dict(),
-        "entities": list(detectors),
+        "entities": entities,
     }
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with unfinished.open("wb") as file:
             file.write(_SIGNATURE)
             snapshot.write(file, Part(header))
-            for entity, detector in detectors.items():
-                snapshot.write(file, Part({"entity": entity}, detector.state()))
+            for entity in entities:
+                snapshot.write(file, Part({"entity": entity}, detector_of(entity).state()))
         unfinished.replace(path)
     except OSError as error:
         raise QuesiftError(f"Cannot write the baseline {path}: {error.strerror}") from error

@@ -1,7 +1,7 @@
 """A detector's blame for its own columns, told in the user's features and units."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,48 +15,66 @@ _EXPECTED_DIGITS = 4
 Floats = NDArray[np.float64]
 
 
-class Blame(NamedTuple):
-    """Three (m, f) arrays: for each of m flags, every one of the user's f features."""
+class Blame:
+    """For each of m flags, every one of the user's f features."""
 
-    shares: Floats
-    value: Floats
-    expected: Floats
+    def __init__(
+        self, layout: Layout, decoded: Floats, rows: Floats, blame: NDArray[Any], expected: Floats
+    ) -> None:
+        """From the rows as decoded, and three (m, width) arrays."""
+        self._layout, self._decoded = layout, decoded
+        self._rows, self._blame, self._expected = rows, blame, expected
+        self.shares = np.where(layout.missing(rows), 0, layout.shares(blame)).astype(np.float64)
+        """(m, f) What was imputed has none."""
 
-    @classmethod
-    def of(
-        cls, layout: Layout, decoded: Floats, rows: Floats, blame: NDArray[Any], expected: Floats
-    ) -> "Blame":
-        """From the rows as decoded, and three (m, width) arrays. What was imputed has no blame."""
-        shares = np.where(layout.missing(rows), 0, layout.shares(blame)).astype(np.float64)
-        value = layout.in_user_units(rows)
-        # Undoing a logarithm would not quite give back the number that the user sent.
-        sent = [column for column, _ in layout.logs if column not in layout.counters]
-        value[:, sent] = decoded[:, sent]
-        return cls(shares, value, layout.in_user_units(expected))
+    def at_most_blamed_lag(self) -> tuple[Floats, Floats]:
+        """(m, f) Values and expected values, for rules.
 
-
-def explain(
-    blame: Blame,
-    flags: NDArray[np.intp],
-    most: int,
-    layout: Layout,
-    labels: Mapping[str, Sequence[str | None]],
-    records: NDArray[np.intp],
-) -> Explanations:
-    """Name up to `most` features for these `flags` of `blame`, which are these `records`."""
-    feature, share = _largest(blame.shares[flags], most)
-    value, expected = blame.value[flags[:, None], feature], blame.expected[flags[:, None], feature]
-    shown: NDArray[Any] = _rounded(expected, value)
-    if not layout.is_amount.all():
-        value, shown = value.astype(object), shown.astype(object)
-        for row, rank in np.argwhere(~layout.is_amount[feature] & (feature >= 0)).tolist():
-            index = feature[row, rank]
-            texts = labels.get(layout.names[index])
-            value[row, rank] = (
-                texts[records[row]] if texts else layout.show(index, value[row, rank])
+        With lags a spike is flagged again in the records that follow it. Those flags must be
+        judged by the spike, since the records' own values are ordinary.
+        """
+        layout, rows, expected = self._layout, self._rows, self._expected
+        if layout.lags:
+            amounts, lags = layout.amounts, 1 + len(layout.lags)
+            worst = (
+                self._blame[:, : lags * amounts].reshape(len(rows), lags, amounts).argmax(axis=1)
             )
-            shown[row, rank] = layout.show(index, expected[row, rank])
-    return Explanations(tuple(layout.names), feature, share, value, shown)
+            columns = worst * amounts + np.arange(amounts)
+            rows, expected = rows.copy(), expected.copy()
+            for array in (rows, expected):
+                array[:, :amounts] = np.take_along_axis(array, columns, axis=1)
+        return layout.in_user_units(rows), layout.in_user_units(expected)
+
+    def explain(
+        self,
+        flags: NDArray[np.intp],
+        most: int,
+        labels: Mapping[str, Sequence[str | None]],
+        records: NDArray[np.intp],
+    ) -> Explanations:
+        """Name up to `most` features for these of the flags, which are these `records`."""
+        layout = self._layout
+        feature, share = _largest(self.shares[flags], most)
+        value: NDArray[Any] = self._values()[flags[:, None], feature]
+        expected = layout.in_user_units(self._expected)[flags[:, None], feature]
+        shown: NDArray[Any] = _rounded(expected, value)
+        if not layout.is_amount.all():
+            value, shown = value.astype(object), shown.astype(object)
+            for row, rank in np.argwhere(feature >= layout.amounts).tolist():
+                index = feature[row, rank]
+                if texts := labels.get(layout.names[index]):
+                    value[row, rank] = texts[records[row]]
+                else:
+                    value[row, rank] = layout.show(index, value[row, rank])
+                shown[row, rank] = layout.show(index, expected[row, rank])
+        return Explanations(tuple(layout.names), feature, share, value, shown)
+
+    def _values(self) -> Floats:
+        values = self._layout.in_user_units(self._rows)
+        # Undoing a logarithm would not quite give back the number that the user sent.
+        sent = [column for column, _ in self._layout.logs if column not in self._layout.counters]
+        values[:, sent] = self._decoded[:, sent]
+        return values
 
 
 def _largest(shares: Floats, most: int) -> tuple[NDArray[np.intp], Floats]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from quesift.detector import Detector, Verdicts
 from quesift.records.decoded import Rows
 from quesift.records.layout import Layout
-from quesift.service.baseline import Baseline
+from quesift.service.baseline import Baseline, write_baseline
 from quesift.service.entities import Entities, Place
 from quesift.service.snapshot import Part
 from quesift.settings import Settings
@@ -135,12 +136,25 @@ class Models:
         return Scored(seating.order, rows, groups, verdicts, evicted)
 
     def _start(self, place: Place, layout: Layout) -> Model:
-        detector = self._baseline.detector(place.entity, layout) if self._baseline else None
-        if detector is None:
+        if self._baseline and self._baseline.serves(place.entity, layout):
+            detector = self._baseline.detector(place.entity)
+        else:
             daily = self._settings.input.time_of_day
             detector = Detector(layout.width, self._settings.detector, daily=daily)
         model = self._models[place] = Model(place, detector, layout.new_history())
         return model
+
+    def save_baseline(self, path: Path, layout: Layout) -> None:
+        """Entities of an earlier baseline that have no model now keep the one they had."""
+        earlier = self._baseline
+        live = {model.place.entity: model.detector for model in self}
+        carried = [e for e in earlier.entities if earlier.serves(e, layout)] if earlier else []
+
+        def detector_of(entity: str | None) -> Detector:
+            return earlier.detector(entity) if earlier and entity not in live else live[entity]
+
+        entities = list(dict.fromkeys([*live, *carried]))
+        write_baseline(path, self._settings, layout, entities, detector_of)
 
     def restore(self, entities: dict[str, Any], models: list[Model]) -> list[Model]:
         """Take up saved models. Returns those that a lower cap has no room for."""

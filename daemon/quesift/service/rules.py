@@ -1,13 +1,13 @@
 """Rules that silence a flag. They see the detector's verdict and never reach back into it."""
 
 import math
-import re
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from quesift.records.choice import matches
 from quesift.records.decoded import Notice
+from quesift.records.layout import Layout
 from quesift.records.rejection import quoted
 from quesift.service.explanations import Blame
 from quesift.settings import Settings
@@ -16,17 +16,16 @@ from quesift.settings import Settings
 class Rules:
     """`output.rules`, as limits for each of f features. A flag must pass every rule that fits."""
 
-    def __init__(
-        self, settings: Settings, names: Sequence[str], is_amount: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, settings: Settings, layout: Layout) -> None:
         self._threshold = -math.log10(settings.detector.false_alarm_rate)
-        self._change, self._relative = np.zeros((2, len(names)))
-        self._not_above, self._not_below = np.zeros((2, len(names)), bool)
+        self._change, self._relative = np.zeros((2, len(layout.names)))
+        self._not_above, self._not_below = np.zeros((2, len(layout.names)), bool)
         self.notices: list[Notice] = []
         """Warnings of rules that fit no feature."""
         for rule in settings.output.rules:
-            pattern = re.compile(".*".join(map(re.escape, rule.feature.split("*"))), re.DOTALL)
-            fits = is_amount & [bool(pattern.fullmatch(name)) for name in names]
+            fits = layout.is_amount & [
+                matches(name, [rule.feature], ("",)) for name in layout.names
+            ]
             self._change[fits] = np.maximum(self._change[fits], rule.min_change)
             self._relative[fits] = np.maximum(self._relative[fits], rule.min_relative_change)
             self._not_above[fits] |= rule.direction == "below"
@@ -42,7 +41,7 @@ class Rules:
         a share of the score that would raise a flag alone. Some blame always falls on noise, so
         asking that every blamed feature be excused would silence almost nothing.
         """
-        shares, value, expected = blame
+        shares, (value, expected) = blame.shares, blame.at_most_blamed_lag()
         with np.errstate(over="ignore", invalid="ignore"):
             change = value - expected
             excused = abs(change) < np.maximum(self._change, self._relative * abs(expected))

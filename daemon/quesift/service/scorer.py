@@ -19,8 +19,8 @@ from quesift.records.decoder import Decoder
 from quesift.records.layout import Layout
 from quesift.records.outcomes import Outcome, Outcomes
 from quesift.service import snapshot
-from quesift.service.baseline import Baseline, write_baseline
-from quesift.service.explanations import Blame, explain, imputed_names
+from quesift.service.baseline import Baseline
+from quesift.service.explanations import Blame, imputed_names
 from quesift.service.incidents import Incidents, Run
 from quesift.service.models import Model, Models, PartitionStatus, Scored
 from quesift.service.rules import Rules
@@ -91,7 +91,7 @@ class PartitionScorer:
         if decoded.backlog:
             _count(outcomes, self._models.score(decoded.backlog, layout))
         if self._rules is None and self._settings.output.rules:
-            self._rules = Rules(self._settings, layout.names, layout.is_amount)
+            self._rules = Rules(self._settings, layout)
             outcomes.notices += self._rules.notices
         while self._over_cap:
             outcomes.evictions += 1
@@ -109,7 +109,7 @@ class PartitionScorer:
         if not any(len(verdicts.blame) for verdicts in scored.verdicts):
             return
         flags = scored.joined("anomaly")
-        blame = Blame.of(
+        blame = Blame(
             layout,
             decoded.rows.values[scored.order[flags]],
             scored.rows[flags],
@@ -124,9 +124,8 @@ class PartitionScorer:
             standing = standing[~silenced[standing]]
         anomalies = flagged[standing]
         outcomes.anomaly[anomalies] = True
-        outcomes.explanations = explain(
-            blame, standing, self._settings.output.explain, layout, decoded.labels, anomalies
-        )
+        most = self._settings.output.explain
+        outcomes.explanations = blame.explain(standing, most, decoded.labels, anomalies)
 
     def status(self) -> PartitionStatus:
         """Gauges for the metrics. Only models that have had records since are asked again."""
@@ -144,8 +143,7 @@ class PartitionScorer:
                 f" {self._settings.detector.warmup} records. Give a longer history, or lower"
                 " detector.warmup"
             )
-        detectors = {model.place.entity: model.detector for model in self._models}
-        write_baseline(path, self._settings, self.layout, detectors)
+        self._models.save_baseline(path, self.layout)
         return status.models - status.warming
 
     def take_changes(self) -> tuple[list[str], list[str]]:
@@ -180,7 +178,8 @@ class PartitionScorer:
     ) -> Self:
         """Go on from saved parts, which are taken one at a time. Raises UnusableState.
 
-        The baseline then serves only entities that the saved state does not have.
+        The baseline then serves only where there is no model: for new entities, or if the saved
+        warm-up had not got as far as choosing the features.
         """
         scorer = cls(settings, topic, partition, baseline)
         models, entities = [], None
@@ -188,9 +187,11 @@ class PartitionScorer:
             with snapshot.interpreting():
                 if name == _PARTITION:
                     snapshot.check_features(part.meta["features"], settings.input.shaping())
-                    scorer._decoder = Decoder.restore(
+                    decoder = Decoder.restore(
                         settings.input, settings.detector.warmup, part.meta["decoder"], part.arrays
                     )
+                    if decoder.layout is not None or baseline is None:
+                        scorer._decoder = decoder
                     entities = part.meta["entities"]
                     continue
                 models.append(Model.from_part(part, settings))

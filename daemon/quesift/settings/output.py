@@ -11,7 +11,7 @@ class Rule(Section):
     """Says which changes in a feature are worth a flag. It never changes a score."""
 
     feature: str = Field(min_length=1)
-    """The feature's name, as explanations give it. `*` stands for any text."""
+    """The feature's name, as explanations give it, or a path above it. `*` is any text."""
 
     direction: Literal["above", "below", "both"] = "both"
     """Flag only values on this side of the expected value."""
