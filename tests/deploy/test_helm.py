@@ -142,3 +142,10 @@ def test_a_wrong_value_is_named(change, message):
     error = helm("template", LEAST, "--set", change, status=1).stderr
     assert message in error
     assert "hunter2" not in error
+
+
+def test_the_manuals_values_work(tmp_path):
+    blocks = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text())
+    objects = render(yaml.safe_load("".join(blocks)))
+    assert settings_of(objects, tmp_path).kafka.protocol == "SASL_SSL"
+    assert "ServiceMonitor" in objects

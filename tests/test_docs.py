@@ -1,0 +1,55 @@
+"""The manual's links and names are real, and the layers are as it says."""
+
+import re
+
+import pytest
+
+from quesift.settings import Settings
+from quesift.settings.fields import fields
+from quesift.settings.load import load_settings
+from tests.support.tools import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
+
+
+@each_page
+def test_settings_that_are_named_exist(page):
+    sections = "|".join(Settings.model_fields)
+    named = re.findall(rf"`((?:{sections})\.[a-z_]+)(?<!\.py)[`:=.]", page.read_text())
+    assert set(named) - set(dict(fields(Settings))) == set()
+
+
+def test_the_quick_starts_settings_load(tmp_path):
+    [text] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/quickstart.md").read_text())
+    (tmp_path / "my.yaml").write_text(text)
+    assert load_settings(tmp_path / "my.yaml").output.topic == "features.scores"
+
+
+def test_each_layer_imports_only_from_those_above_it():
+    table = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text())
+    source = ROOT / "daemon/quesift"
+    assert set(table) == {file.parent.name for file in source.glob("*/__init__.py")}
+    for depth, layer in enumerate(table):
+        for file in (source / layer).rglob("*.py"):
+            imported = re.findall(r"(?m)^ *(?:from|import) quesift\.(\w+)", file.read_text())
+            assert set(imported) <= {"errors", *table[: depth + 1]}, file
