@@ -85,6 +85,8 @@ class Choice:
             # Where a number is now and then an object, that object's fields are no features.
             misfits = tuple(join(s.path, "") for s in sources if shapes[s.path][BRANCH])
             sources = [s for s in sources if not s.path or not s.path.startswith(misfits)]
+        in_vectors = {place for source in sources if source.length for place in source.names}
+        sources = [s for s in sources if s.length or s.path not in in_vectors]
         sources = self._within_limit(sources, shapes)
         names = [feature for source in sources for feature in source.names]
         learned = [

@@ -37,6 +37,8 @@ class Record:
     def body(self) -> Iterator[tuple[str, Any]]:
         """The fields inside the envelope, by their paths from there."""
         scope = self.scopes[0]
+        if not scope:
+            return iter(self.fields.items())
         return ((k[len(scope) :], v) for k, v in self.fields.items() if k.startswith(scope))
 
 
@@ -117,6 +119,9 @@ def _flatten(node: Any, path: str, depth: int, most: int, fields: dict[str, Any]
     longest_key = max(map(len, node), default=0) if type(node) is dict else 0
     if len(path) + longest_key > MAX_NAME_LENGTH:
         raise Rejected(Reason.TOO_LARGE, f"a path is longer than {MAX_NAME_LENGTH} characters")
+    if type(node) is dict and not path and "" not in node and not is_branch([*node.values()]):
+        fields.update(node)
+        return
     prefix = path and path + "."
     items = node.items() if type(node) is dict else ((str(i), v) for i, v in enumerate(node))
     for key, value in items:

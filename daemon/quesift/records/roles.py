@@ -68,12 +68,14 @@ def _is_time(
     if words[-1].endswith(("timestamp", "datetime")) or words == ["date"]:
         return True
     seconds = values / ticks_per_second(values)
-    low, middle, high = np.quantile(seconds, [0.1, 0.5, 0.9])
-    forward = [s for s in _steps(seconds, entities) if np.mean(s >= 0) >= 0.95 and s.max() > 0]
-    if forward and words in (["t"], ["ts"], ["time"], ["epoch"]):
-        return True
-    if not _YEAR_2000 < middle < _YEAR_2100:
+    low, middle, high = np.sort(seconds)[np.array([1, 5, 9]) * len(seconds) // 10]
+    is_clock = words in (["t"], ["ts"], ["time"], ["epoch"])
+    is_epoch = _YEAR_2000 < middle < _YEAR_2100
+    if not is_clock and not is_epoch:
         return False
+    forward = [s for s in _steps(seconds, entities) if np.mean(s >= 0) >= 0.95 and s.max() > 0]
+    if not is_epoch or (is_clock and forward):
+        return bool(forward)
     if words[-1] in _MOMENTS or words[0] in ("ts", "date", "timestamp"):
         return True
     # A count of bytes, or a response time in nanoseconds, can be as large as an epoch number.

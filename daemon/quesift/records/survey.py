@@ -57,6 +57,8 @@ class Survey:
         self.times: list[int] = []
         self._shapes: dict[str, Counter[Shape]] = defaultdict(Counter)
         self._words: Counter[str] = Counter()
+        # Features that have only ever been numbers, so that one more needs no checks.
+        self._plain: set[str] = set()
 
     @property
     def wanted(self) -> int:
@@ -70,7 +72,7 @@ class Survey:
     def offer(self, record: Record, entity: str | None, time: int | None) -> None:
         """Withholds the record, or raises Rejected."""
         if record.scopes != self._scopes or len(self._barred) > _MOST_PATHS:
-            self._scopes, self._barred = record.scopes, {}
+            self._scopes, self._barred, self._plain = record.scopes, {}, set()
         kept: dict[str, Any] = {}
         shapes: dict[str, Shape] = {}
         faults = []
@@ -79,6 +81,11 @@ class Survey:
             record.body() if self._listed is None else ((p, record.get(p)) for p in self._listed)
         )
         for path, value in fields:
+            if type(value) is float and path in self._plain and math.isfinite(value):
+                shapes[path], kept[path] = NUMBER, value
+                amounts += 1
+                present += 1
+                continue
             shape, simple = self._simplify(value)
             if shape is None:
                 continue
@@ -163,8 +170,14 @@ class Survey:
 
     def _vote(self, shapes: dict[str, Shape], kept: dict[str, Any]) -> None:
         for path, shape in shapes.items():
-            if path in self._shapes or len(self._shapes) < _MOST_PATHS:
+            if shape == NUMBER and path in self._plain:
+                self._shapes[path][NUMBER] += 1
+            elif path in self._shapes or len(self._shapes) < _MOST_PATHS:
                 self._shapes[path][shape] += 1
+                self._plain.discard(path)
+                usable = path in kept and path not in self._useless and not self._is_barred(path)
+                if usable and self._shapes[path].keys() == {NUMBER}:
+                    self._plain.add(path)
                 if isinstance(shape, int):
                     self._words.update(place for place, _ in _words(path, kept.get(path)))
 
