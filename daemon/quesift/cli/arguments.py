@@ -1,15 +1,23 @@
 """What the command line accepts."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 from quesift import __doc__ as summary
 
 
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # A misplaced --set is quoted back, and its value may be a secret.
+        super().error(re.sub(r"(?<=\w)=.*", "=...", message, flags=re.DOTALL))
+
+
 def parser() -> ArgumentParser:
     """The parser of `quesift` and its commands."""
-    root = ArgumentParser(prog="quesift", description=summary, allow_abbrev=False)
+    root = _Parser(prog="quesift", description=summary, allow_abbrev=False)
     root.add_argument("--version", action="store_true", help="print the version and exit")
     commands = root.add_subparsers(dest="command", title="commands", metavar="COMMAND")
 

@@ -77,9 +77,9 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         # PyYAML's own message quotes the line, which may hold a password.
         lines = sorted({mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark})
         raise SettingsError(
-            f"{source}: not valid YAML at line {' to '.join(map(str, lines))}. Indent with spaces, "
-            "not tabs, put a space after each colon, and put 'single quotes' round a value that "
-            "holds punctuation."
+            f"{source}: not valid YAML at line {' to '.join(map(str, lines))}. Indent with plain "
+            "spaces, not tabs, put a space after each colon, and put 'single quotes' round a "
+            "value that holds punctuation."
         ) from None
     except (RecursionError, ValueError, LookupError, AttributeError, TypeError):
         raise SettingsError(f"{source}: a value is nested too deeply or wrongly tagged.") from None

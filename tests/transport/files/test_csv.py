@@ -52,6 +52,8 @@ SAVED = {
     "remarks": "# Exported: today\n# By: someone\n" + CLEAN,
     "sep line": "sep=;\n" + GERMAN,
     "group names": "Where,What,\n" + CLEAN,
+    "units": HEADER + "\nname,deg,m3/h\n" + BODY,
+    "double spacing": CLEAN.replace("\n", "\r\r\n"),
     "blank rows": "\n" + CLEAN.replace("\nBonn", "\n\n  \n,,\nBonn") + ",,\n\n",
     "separator after every line": CLEAN.replace("\n", ",\n"),
     "separator after every record": HEADER + "\n" + BODY.replace("\n", ",\n"),
@@ -118,7 +120,7 @@ def test_a_copied_identifier_is_not_rounded(read):
         ('a,b\n"1,234",1\n', "line 2.*'1,234'.*--decimal", {"decimal": "."}, 1234),
         ("a;b\n1,234;1\n", "line 2.*'1,234'.*--decimal", {"decimal": ","}, 1.234),
         ("a;b\n1.234;1\n", r"line 2.*'1\.234'.*--decimal", {"decimal": ","}, 1234),
-        ("a\n1,5\n2,5\n", "line 1 names 1 column.*--decimal ,", {"decimal": ","}, 1.5),
+        ("a\n1,5\n2,5\n", "header names 1 of.*--decimal ,", {"decimal": ","}, 1.5),
         pytest.param(
             "a;b\n" + "7;1\n" * 2000 + "1,5;1\n",
             "line 2002.*--decimal",

@@ -45,6 +45,8 @@ class Report:
         first = np.bincount(explained.feature[:, 0] + 1)[1:]
         self._blame.update({explained.names[i]: int(first[i]) for i in np.flatnonzero(first)})
         over = outcomes.score >= -np.log10(self._rates)[:, None]
+        # Scores are rounded, and the flags were decided before that.
+        over[self._rates.index(self._rate)] = outcomes.anomaly | outcomes.silenced
         self._flags[0] += over.sum(axis=1)
         if truth is not None:
             self._flags[1:] += [(over & chosen).sum(axis=1) for chosen in (truth >= 0, truth == 1)]

@@ -23,6 +23,7 @@ class Chart:
         self._timeline = timeline
         used = timeline.used
         self._edges = np.minimum(np.arange(used + 1) * timeline.span / timeline.records, 1) * WIDTH
+        self._middles = ((self._edges[:-1] + self._edges[1:]) / 2).round(1).tolist()
         self._totals = {name: counts[:used] for name, counts in timeline.totals.items()}
         self._scored = np.maximum(self._totals["scored"], 1)
         self._peak = timeline.peak[:used]
@@ -35,19 +36,28 @@ class Chart:
     def y(self, score: float) -> float:
         return round(HEIGHT * (1 - math.asinh(score / 2) / math.asinh(self._top / 2)), 1)
 
-    def peaks(self, flagged: bool) -> str:
-        chosen = (self._totals["flagged"] > 0) == flagged
-        return self._area([self.y(peak) for peak in np.where(chosen, self._peak, 0)], HEIGHT)
+    def peaks(self) -> str:
+        return self._area([self.y(peak) for peak in self._peak], HEIGHT)
+
+    def flagged_peaks(self) -> str:
+        """What stands above the threshold, unless a rule silenced it."""
+        tops = np.where(self._totals["flagged"] > 0, list(map(self.y, self._peak)), self.threshold)
+        return self._area(tops.tolist(), self.threshold)
 
     def means(self) -> str:
-        return self._area([self.y(mean) for mean in self._totals["score"] / self._scored], HEIGHT)
+        """A line, broken where nothing was scored."""
+        scored = self._totals["scored"] > 0
+        return "".join(
+            f"{'L' if index and scored[index - 1] else 'M'}{self._middles[index]} "
+            f"{self.y(self._totals['score'][index] / self._scored[index])}"
+            for index in np.flatnonzero(scored)
+        )
 
     def dots(self) -> list[tuple[float, float]]:
         """The flagged peaks that stand alone, whose bars would be easy to overlook."""
         flagged = np.pad(self._totals["flagged"] > 0, 1)
-        middles = (self._edges[:-1] + self._edges[1:]) / 2
         alone = np.flatnonzero(flagged[1:-1] & ~flagged[:-2] & ~flagged[2:])
-        return [(round(middles[index], 1), self.y(self._peak[index])) for index in alone]
+        return [(self._middles[index], self.y(self._peak[index])) for index in alone]
 
     def share(self, name: str) -> str:
         """The share of each bucket's scored records that are `flagged` or `labelled`."""
@@ -87,7 +97,7 @@ class Chart:
         tops = STRIP_HEIGHT * (1 - counts / self._scored)
         return self._area(tops.round(1).tolist(), STRIP_HEIGHT)
 
-    def _area(self, tops: list[float], floor: int) -> str:
+    def _area(self, tops: list[float], floor: float) -> str:
         """An SVG path round one bar for each bucket, with equal neighbours joined."""
         steps = [
             f"V{top:g}H{edge:.1f}"

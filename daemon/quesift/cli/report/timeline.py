@@ -18,7 +18,7 @@ class Timeline:
         self.records = 0
         self.peak = np.zeros(BUCKETS)
         self.time = np.full(BUCKETS, NO_TIME)
-        """The latest timestamp in each bucket."""
+        """The first timestamp in each bucket."""
         self.totals = {
             name: np.zeros(BUCKETS) for name in ("scored", "score", "flagged", "labelled")
         }
@@ -37,7 +37,9 @@ class Timeline:
             self._halve()
         buckets = np.arange(first, self.records) // self.span
         if outcomes.timestamps is not None:
-            np.maximum.at(self.time, buckets, outcomes.timestamps)
+            wanted = (outcomes.timestamps != NO_TIME) & (self.time[buckets] == NO_TIME)
+            untimed, firsts = np.unique(buckets[wanted], return_index=True)
+            self.time[untimed] = outcomes.timestamps[wanted][firsts]
         scored = outcomes.status == Outcome.SCORED
         buckets, scores = buckets[scored], outcomes.score[scored]
         np.maximum.at(self.peak, buckets, scores)
@@ -64,5 +66,6 @@ class Timeline:
         half = BUCKETS // 2
         for counts in (*self.totals.values(), *self.regimes.values()):
             counts[:half], counts[half:] = counts[::2] + counts[1::2], 0
-        for highest, empty in ((self.peak, 0), (self.time, NO_TIME)):
-            highest[:half], highest[half:] = np.maximum(highest[::2], highest[1::2]), empty
+        self.peak[:half], self.peak[half:] = np.maximum(self.peak[::2], self.peak[1::2]), 0
+        earlier, later = self.time[::2], self.time[1::2]
+        self.time[:half], self.time[half:] = np.where(earlier == NO_TIME, later, earlier), NO_TIME

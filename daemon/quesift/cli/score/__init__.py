@@ -1,5 +1,6 @@
 """`quesift score`: replays a file through the scorer that the daemon uses."""
 
+import logging
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -9,13 +10,17 @@ from quesift.cli.score.labels import Labels
 from quesift.cli.score.outputs import refuse_overwriting, replacing, results_writer
 from quesift.cli.score.summary import Summary
 from quesift.errors import QuesiftError
+from quesift.records.choice import matches
 from quesift.records.outcomes import Outcomes
+from quesift.records.rejection import quoted
 from quesift.records.results import json_lines
 from quesift.service.baseline import load_baseline
 from quesift.service.logs import OutcomeLog, printable
 from quesift.service.scorer import PartitionScorer
 from quesift.settings import Settings
 from quesift.transport.files import Reading, RecordFile
+
+log = logging.getLogger(__name__)
 
 
 def score(settings: Settings, arguments: Namespace) -> None:
@@ -26,7 +31,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
     settings = _hiding(settings, hidden, arguments.label)
     scorer = PartitionScorer(settings, settings.input.topics[0], 0, load_baseline(settings))
     source = RecordFile(arguments.input, _reading(settings, arguments, hidden, scorer))
-    summary, log = Summary(settings, source.name, labels), OutcomeLog()
+    summary, outcome_log = Summary(settings, source.name, labels), OutcomeLog()
 
     with ExitStack() as outputs:
         write = outputs.enter_context(results_writer(arguments.output))
@@ -44,7 +49,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
             for outcomes in _replay(source, scorer):
                 truth = labels.take(outcomes) if labels else None
                 write(json_lines(outcomes))
-                log.observe(outcomes)
+                outcome_log.observe(outcomes)
                 summary.add(outcomes)
                 if report:
                     report.add(outcomes, truth)
@@ -52,6 +57,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
 
         if failure := summary.failure():
             raise QuesiftError(failure)
+        _warn_of_unmet(arguments.exclude, settings, scorer)
         print(*map(printable, summary.lines()), sep="\n", file=sys.stderr)
         if report:
             report_path.write_text(report.html(scorer.layout), encoding="utf-8")
@@ -88,6 +94,14 @@ def _reading(
         encoding=arguments.encoding,
         header_line=arguments.header_line,
     )
+
+
+def _warn_of_unmet(excluded: list[str], settings: Settings, scorer: PartitionScorer) -> None:
+    """JSON Lines has no header to hold `--exclude` against, so a slip shows only afterwards."""
+    if scorer.layout and settings.input.features == "auto" and not settings.state.baseline:
+        for name in excluded:
+            if not any(matches(path, [name], ("",)) for path in scorer.layout.left_out):
+                log.warning("--exclude %s left nothing out. Check its spelling.", quoted(name))
 
 
 @contextmanager

@@ -79,7 +79,10 @@ def results_writer(path: Path | None) -> Iterator[Callable[[bytes], None]]:
 
         def write(lines: bytes) -> None:
             try:
-                stream.write(lines)
+                # Under PYTHONUNBUFFERED, standard output may take only part of what it is given.
+                rest = memoryview(lines)
+                while rest:
+                    rest = rest[stream.write(rest) :]
                 stream.flush()
             except BrokenPipeError:
                 raise

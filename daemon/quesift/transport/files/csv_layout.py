@@ -15,8 +15,9 @@ from quesift.transport.files.reading import Reading, Unreadable
 # In order of preference: the rows 1,5;2,5 can be cut at either, but semicolons were meant.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 1000
-_SAMPLE_CELLS = 20_000
+_SAMPLE_CELLS = 8000
 _FEWEST_LINES = 12
+_REMARK = re.compile("#|```|sep=")
 
 Rows = list[tuple[int, list[str]]]
 """Rows that are not blank, each with the line that it starts on."""
@@ -53,7 +54,7 @@ def find_layout(piece: str, reading: Reading) -> Layout | None:
     width = max(_trimmed(header), *filled, 1)
     if header and not len(header) >= width <= usual:
         raise Unreadable(
-            f"line {rows[above - 1][0]} names {_trimmed(header)} columns, but most rows have "
+            f"the header names {_trimmed(header)} of the columns, but most rows have "
             f"{usual} cells. Give every column a name; add --decimal , if 1,5 is one number; or "
             "say where the names are with --header-line N (0 if there are none)."
         )
@@ -136,28 +137,35 @@ def _numeric_columns(rows: list[list[str]]) -> list[bool]:
 
 def _header(rows: Rows, width: int, numeric: list[bool]) -> tuple[int, list[str]]:
     """How many rows stand above the records, and the names among them if there are any."""
-    first = next(
-        (index for index, (_, row) in enumerate(rows) if _is_record(row, width, numeric)), None
-    )
+    records = (index for index, (_, row) in enumerate(rows) if _is_record(row, width, numeric))
+    first = next(records, None) if any(numeric) else None
     if first is None:
-        first = next(index for index, (_, row) in enumerate(rows) if len(row) == width) + 1
-    # A title is parted from the table by a blank line. Names are more varied than units or groups.
-    top = first - 1
-    while top > 0 and rows[top - 1][0] == rows[top][0] - 1:
-        top -= 1
-    candidates = [
-        index for index in range(max(top, 0), first) if not _is_remark(rows[index][1], width)
-    ]
-    if not candidates:
+        first = 1 + next(index for index, (_, row) in enumerate(rows) if len(row) == width)
+    block = first - 1
+    while block > 0 and rows[block - 1][0] == rows[block][0] - 1:
+        block -= 1
+    # Names are more varied than units or groups, and a blank line parts a title from its table.
+    merits = {
+        index: (_counts_up(row), len(set(filter(_is_word, row[:width]))), index >= block)
+        for index, (_, row) in enumerate(rows[:first])
+        if len(row) == width or not _REMARK.match(row[0])
+    }
+    if not merits:
         return first, []
-    best = max(
-        candidates,
-        key=lambda index: (
-            len({cell for cell in rows[index][1][:width] if cell and either_number(cell) is None})
-            + _counts_up(rows[index][1]) * width
-        ),
-    )
-    return best + 1, rows[best][1]
+    best = max(merits, key=merits.__getitem__)
+    above = best + 1
+    while above < first and _is_units(rows[above][1], numeric):
+        above += 1
+    return above, rows[best][1]
+
+
+def _is_word(cell: str) -> bool:
+    return either_number(cell) is None
+
+
+def _is_units(row: list[str], numeric: list[bool]) -> bool:
+    amounts = [cell for cell, wanted in zip(row, numeric, strict=False) if wanted]
+    return len(row) == len(numeric) and not any(re.match(r"[-+.]?\d", cell) for cell in amounts)
 
 
 def _is_record(row: list[str], width: int, numeric: list[bool]) -> bool:
@@ -166,14 +174,10 @@ def _is_record(row: list[str], width: int, numeric: list[bool]) -> bool:
     parsed = [either_number(cell) for cell, wanted in zip(row, numeric, strict=True) if wanted]
     # A title has words in its first cell and nothing in the others.
     has_numbers = any(value is not None and not math.isnan(value) for value in parsed)
-    return None not in parsed and (has_numbers or None not in map(either_number, row))
+    return None not in parsed and (has_numbers or not any(map(_is_word, row)))
 
 
 def _counts_up(row: list[str]) -> bool:
     """pandas calls unnamed columns 0, 1, 2 and so on."""
     names = row[1:] if row[0] == "" else row
     return len(names) > 2 and names == [str(index) for index in range(len(names))]
-
-
-def _is_remark(row: list[str], width: int) -> bool:
-    return len(row) != width and bool(re.match("#|```|sep=", row[0]))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from quesift.records.batch import Table
 from quesift.records.rejection import quoted
 from quesift.transport.files.csv_layout import Layout, find_layout
-from quesift.transport.files.csv_text import Cells, Text, split
+from quesift.transport.files.csv_text import Cells, Splitter, Text
 from quesift.transport.files.dates import Dates
 from quesift.transport.files.numbers import either_number, mark_votes, parse_number, parse_numbers
 from quesift.transport.files.reading import Reading, Unreadable
@@ -34,12 +34,13 @@ def read_csv(stream: BufferedReader, reading: Reading) -> Iterator[Table]:
     layout = find_layout(piece, reading)
     if layout is None:
         return
-    if layout.names == [str(index) for index in range(len(layout.names))]:
-        log.info("The columns have no names, so they are called by position, from 0.")
+    if layout.first_line != 2:
+        log.info("The records start on line %d. --header-line overrides this.", layout.first_line)
     columns = _Columns(layout, reading)
     *_, piece = (piece + "\n" * (not piece.endswith("\n"))).split("\n", layout.first_line - 1)
     first = 0
-    for cells in split(text, piece, layout.first_line, layout.separator, len(layout.names)):
+    splitter = Splitter(text, layout.separator, len(layout.names), layout.first_line)
+    for cells in splitter.split(piece or text.piece()):
         yield reading.table(first, len(cells.lines), columns.convert(cells), cells.rejections)
         first += len(cells.lines)
 

@@ -17,7 +17,7 @@ from quesift.transport.files.reading import PIECE_BYTES, Unreadable
 
 # A table of numbers has too few words to tell one national code page from another.
 _USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_TOTAL = re.compile(r'"?(grand )?(totals?|sum|average|mean)\b', re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?(totals?|sum|average|mean):?$", re.IGNORECASE)
 
 
 class Text:
@@ -72,96 +72,112 @@ def rows_of(lines: Iterator[str], separator: str, *, strict: bool = False) -> An
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def split(text: Text, piece: str, line: int, separator: str, width: int) -> Iterator[Cells]:
-    """The rows of `piece`, which starts at `line`, and of all the text after it."""
-    while piece:
-        count = piece.count("\n") + (not piece.endswith("\n"))
-        columns = _split_tidy(piece, count, separator, width)
-        if columns is None:
-            cells, count = _split_untidy(piece, text, line, separator, width)
-        else:
-            cells = Cells(columns, range(line, line + count))
-        line += count
-        piece = text.piece()
-        if not cells.lines:
-            continue
-        if not piece.strip() and _ends_with_totals(cells.columns[0]):
-            cells.rejections[len(cells.lines) - 1] = _malformed(
-                cells.lines[-1], "is a row of totals"
-            )
-        yield cells
+class Splitter:
+    """Arrow cuts rows many times faster than the csv module, but only if all are well formed.
+
+    So a piece goes to Arrow first, and is mended line by line only if that fails.
+    """
+
+    def __init__(self, text: Text, separator: str, width: int, line: int) -> None:
+        self._text, self._separator, self._width = text, separator, width
+        self._line = line
+        self._padding = f' \t"{separator}'
+        self._blank_row = re.compile(rf"\n[{self._padding}]*\n")
+
+    def split(self, piece: str) -> Iterator[Cells]:
+        """The rows of `piece`, which starts at the given line, and of all the text after it."""
+        while piece:
+            cells = self._as_it_is(piece.removesuffix("\n")) or self._mended(piece)
+            piece = self._text.piece()
+            if cells is None:
+                continue
+            if not piece.strip() and _ends_with_totals(cells.columns[0]):
+                last = len(cells.lines) - 1
+                cells.rejections[last] = _malformed(cells.lines[last], "is a row of totals")
+            yield cells
+
+    def _as_it_is(self, rows: str) -> Cells | None:
+        if self._blank_row.search(f"\n{rows}\n"):
+            return None
+        if '"' in rows and (rows.count('"') % 2 or f'{self._separator} "' in rows):
+            return None
+        if self._separator == " " and (rows[0] == " " or "  " in rows or "\n " in rows):
+            return None
+        try:
+            columns = self._columns(rows)
+        except pa.ArrowInvalid:
+            return None
+        lines = range(self._line, self._line + rows.count("\n") + 1)
+        if len(columns[0]) != len(lines):
+            return None
+        self._line = lines.stop
+        return Cells(columns, lines)
+
+    def _mended(self, piece: str) -> Cells | None:
+        separator, width = self._separator, self._width
+        rows: list[str] = []
+        starts: list[int] = []
+        rejections: dict[int, Rejection] = {}
+        lines = io.StringIO(piece)
+        for line in lines:
+            start, row = self._line, line.removesuffix("\n")
+            self._line += 1
+            if not row.strip(self._padding) and not row.count('"') % 2:
+                continue
+            if '"' in row or separator == " " or row.count(separator) != width - 1:
+                # A cell in quotes may run on for more lines, past the end of the piece too.
+                cells, fault = self._one_row(chain([line], lines, iter(self._text.line, "")), start)
+                if fault:
+                    rejections[len(rows)], cells = _malformed(start, fault), [""] * width
+                row = '"' + f'"{separator}"'.join([c.replace('"', '""') for c in cells]) + '"'
+            rows.append(row)
+            starts.append(start)
+        return Cells(self._columns("\n".join(rows)), starts, rejections) if rows else None
+
+    def _one_row(self, lines: Iterator[str], start: int) -> tuple[list[str], str | None]:
+        """Its cells, and what is wrong with it."""
+        reader = rows_of(lines, self._separator, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            if reader.line_num > 1:
+                raise Unreadable(
+                    f'line {start}: a quote (") is opened and not closed. Close or remove it.'
+                ) from None
+            return [], "has an overlong cell" if "limit" in str(error) else "has a stray quote"
+        self._line = start + reader.line_num
+        if len(cells) < self._width or any(map(str.strip, cells[self._width :])):
+            noun = "cell" if len(cells) == 1 else "cells"
+            return [], f"has {len(cells)} {noun}, but the table has {self._width} columns"
+        return cells[: self._width], None
+
+    def _columns(self, rows: str) -> list[Any]:
+        data = f"{rows}\n".encode()
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(
+                column_names=self._names(rows), use_threads=False, block_size=len(data) + 1
+            ),
+            arrow_csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(map(str, range(self._width)), pa.string())
+                | {"surplus": pa.null()},
+                null_values=[""],
+                check_utf8=False,
+            ),
+        )
+        return [column.combine_chunks() for column in table.columns[: self._width]]
+
+    def _names(self, rows: str) -> list[str]:
+        """Every row may end with more separators, so long as nothing stands between them."""
+        first = rows[: rows.find("\n") + 1] or rows
+        surplus = 0 if '"' in first else first.count(self._separator) + 1 - self._width
+        return [*map(str, range(self._width)), *["surplus"] * surplus]
 
 
 def _ends_with_totals(first_column: Any) -> bool:
     matches = [bool(_TOTAL.match(cell)) for cell in first_column[-1000:].to_pylist()]
     return matches[-1] and sum(matches) == 1
-
-
-def _split_tidy(piece: str, count: int, separator: str, width: int) -> list[Any] | None:
-    """Arrow is many times faster than the csv module, but can be used only if a line is a row."""
-    blank_row = re.compile(rf'\n[ \t"{separator}]*\n')
-    if blank_row.search("\n" + piece.removesuffix("\n") + "\n"):
-        return None
-    if '"' in piece and (piece.count('"') % 2 or f'{separator} "' in piece):
-        return None
-    if separator == " " and (piece[0] == " " or "  " in piece or "\n " in piece):
-        return None
-    data = piece.encode()
-    names = [str(index) for index in range(max(width, _cells_in_first_line(piece, separator)))]
-    # Separators at the end of every row are allowed, so long as nothing stands between them.
-    types = {name: pa.string() if int(name) < width else pa.null() for name in names}
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            arrow_csv.ParseOptions(delimiter=separator),
-            arrow_csv.ConvertOptions(column_types=types, null_values=[""], check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows != count:
-        return None
-    return [column.combine_chunks() for column in table.columns[:width]]
-
-
-def _cells_in_first_line(piece: str, separator: str) -> int:
-    line = piece[: piece.find("\n")]
-    return 0 if '"' in line else line.count(separator) + 1
-
-
-def _split_untidy(
-    piece: str, text: Text, line: int, separator: str, width: int
-) -> tuple[Cells, int]:
-    """The rows, and how many lines they took: the last may run on past the piece, in quotes."""
-    lines = io.StringIO(piece).readlines()
-    reader = rows_of(chain(lines, iter(text.line, "")), separator, strict=True)
-    rows: list[list[str]] = []
-    starts: list[int] = []
-    rejections: dict[int, Rejection] = {}
-    blank = [""] * width
-    while reader.line_num < len(lines):
-        start, fault = line + reader.line_num, None
-        try:
-            row = next(reader)
-        except csv.Error as error:
-            if line + reader.line_num > start + 1:
-                raise Unreadable(
-                    f'line {start}: a quote (") is opened and not closed. Close or remove it.'
-                ) from None
-            fault = "has an overlong cell" if "limit" in str(error) else "has a stray quote"
-        else:
-            if not any(map(str.strip, row)):
-                continue
-            if len(row) < width or any(map(str.strip, row[width:])):
-                fault = (
-                    f"has {len(row)} cell{'s' * (len(row) > 1)}, but the table has {width} columns"
-                )
-        if fault:
-            rejections[len(rows)] = _malformed(start, fault)
-        rows.append(blank if fault else row[:width])
-        starts.append(start)
-    columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
-    return Cells(columns, starts, rejections), reader.line_num
 
 
 def _malformed(line: int, fault: str) -> Rejection:

@@ -1,0 +1,3 @@
+from tests.support.backtest import score_fixture
+
+__all__ = ["score_fixture"]
