@@ -1,6 +1,7 @@
 """What a detector reports, about records and about itself."""
 
 from dataclasses import dataclass
+from math import log10
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,3 +45,45 @@ class Status:
     """Means on the list, the normal one included."""
     foreign_share: float
     """Share of recent rows that belong to a regime the reference does not know."""
+
+
+class Tally:
+    """Collects the verdicts of one call as its rows are scored."""
+
+    def __init__(self, count: int, width: int, false_alarm_rate: float) -> None:
+        self.done = 0
+        self.adoptions: list[int] = []
+        self.refit_seconds: list[float] = []
+        self.refit_failures = 0
+        self._width, self._threshold = width, -log10(false_alarm_rate)
+        self._score, self._que = np.full((2, count), np.nan)
+        self._regime, self._model = np.zeros((2, count), np.int64)
+        self._blame: list[np.ndarray] = []
+        self._expected: list[np.ndarray] = []
+
+    def add(self, score: np.ndarray, que: np.ndarray, regime: np.ndarray, model: int) -> np.ndarray:
+        """Note the next rows. Returns the indices of the anomalies among them, to `explain`."""
+        rows = slice(self.done, self.done + len(score))
+        self._score[rows], self._que[rows] = score, que
+        self._regime[rows], self._model[rows] = regime, model
+        self.done = rows.stop
+        return (score >= self._threshold).nonzero()[0]
+
+    def explain(self, blame: np.ndarray, expected: np.ndarray) -> None:
+        self._blame.append(blame)
+        self._expected.append(expected)
+
+    def verdicts(self) -> Verdicts:
+        none = [np.zeros((0, self._width), np.float32)]
+        return Verdicts(
+            self._score,
+            self._score >= self._threshold,
+            self._que,
+            self._regime,
+            self._model,
+            np.concatenate(self._blame or none),
+            np.concatenate(self._expected or none, dtype=float),
+            tuple(self.adoptions),
+            tuple(self.refit_seconds),
+            self.refit_failures,
+        )

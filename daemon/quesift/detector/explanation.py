@@ -1,0 +1,41 @@
+"""Which features make a row odd, and what was expected of them."""
+
+import numpy as np
+
+from quesift.detector.reference import Geometry
+from quesift.detector.tiles import product
+from quesift.robust.covariance import squared_lengths
+
+# A value this many spreads out is no guide to what the others should be.
+UNTRUSTED = 3.5
+# Squared surprises below the first are chance, and none above the second is no explanation.
+CHANCE, TELLING = 2.0, 6.0
+
+
+def explain(
+    points: np.ndarray, missing: np.ndarray | None, geometry: Geometry
+) -> tuple[np.ndarray, np.ndarray]:
+    """For whole tiles of points, each feature's share of the blame, and its expected coordinate.
+
+    A feature is expected at its mean given the others. Where that shows nothing, as for a row
+    between two modes, the nearest centre is what was expected.
+    """
+    space, whitening = geometry.space, geometry.space.whitening
+    precision = whitening.precision_diagonal()
+    trusted = points / space.weights
+    trusted *= np.abs(trusted) < UNTRUSTED
+    expected = (trusted - whitening.precision_times(trusted) / precision) * space.weights
+    surprise = (points - expected) ** 2 * precision
+    vague = squared_lengths(surprise) < TELLING**2
+    if vague.any():
+        along, _ = whitening.split(points, squared_lengths(points))
+        centres = geometry.neighbours.nearest(along) * np.sqrt(whitening.variances)
+        nearest = product(centres, whitening.basis.T)
+        gaps = (points - nearest) ** 2 * precision
+        apart = vague & (squared_lengths(gaps) > 0.1 * squared_lengths(surprise) + 0.001)
+        expected[apart], surprise[apart] = nearest[apart], gaps[apart]
+    blame = np.maximum(surprise - CHANCE, surprise / 100 + 1e-12)
+    if missing is not None:
+        blame *= ~missing | missing.all(axis=1, keepdims=True)
+    blame /= np.einsum("ij->i", blame)[:, None]
+    return blame, expected

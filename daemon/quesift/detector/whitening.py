@@ -1,0 +1,85 @@
+"""A shrunk covariance as a few directions plus a multiple of the identity: never d x d if wide."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from quesift.detector.tiles import TILE, product
+from quesift.robust import top_eigenpairs
+from quesift.robust.covariance import squared_lengths
+
+RANK = 48
+SHRINKAGE = 0.04
+IMPUTE_STEPS = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Whitening:
+    """The covariance is `variances` along the columns of `basis`, and `rest` across them."""
+
+    basis: np.ndarray
+    variances: np.ndarray
+    rest: float
+
+    @classmethod
+    def fit(cls, centred: np.ndarray, rng: np.random.Generator, warm: Self | None) -> Self:
+        count, width = centred.shape
+        values, basis = top_eigenpairs(
+            centred, RANK, rng, warm and warm.basis, steps=1 if warm else 2
+        )
+        total = float(np.vdot(centred, centred)) / count
+        floor = (SHRINKAGE + len(values) / count) * total / width or 1.0
+        rest = max(total - float(values.sum()), 0) / max(width - len(values), 1)
+        return cls(np.ascontiguousarray(basis), values + floor, rest + floor)
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.basis.shape[0] == self.basis.shape[1])
+
+    def whiten(self, rows: np.ndarray) -> np.ndarray:
+        """Rows (..., d) times the inverse square root of the covariance."""
+        return self._power(rows, -0.5)
+
+    def precision_times(self, rows: np.ndarray) -> np.ndarray:
+        """Whole tiles of rows times the inverse covariance."""
+        return self._power(rows.reshape(-1, TILE, rows.shape[1]), -1).reshape(rows.shape)
+
+    def precision_diagonal(self) -> np.ndarray:
+        diagonal: np.ndarray = self.basis**2 @ (1 / self.variances - 1 / self.rest) + 1 / self.rest
+        return diagonal
+
+    def split(self, rows: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """Whole tiles' whitened coordinates in the basis, and squared lengths outside it."""
+        along = product(rows, self.basis)
+        outside = 0.0 if self.complete else np.abs(lengths - squared_lengths(along)) / self.rest
+        along /= np.sqrt(self.variances)
+        return along, outside
+
+    def lengths(self, rows: np.ndarray) -> np.ndarray:
+        """The whitened squared lengths of whole tiles."""
+        along, outside = self.split(rows, squared_lengths(rows))
+        return squared_lengths(along) + outside
+
+    def impute(self, rows: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        """Whole tiles with each missing value set to its mean given the row's other values.
+
+        A few conjugate gradient steps shorten each row's whitened length over its missing values.
+        """
+        rows = np.where(missing, np.float32(0), rows)
+        step = residual = -self.precision_times(rows) * missing
+        size = squared_lengths(residual)
+        for _ in range(IMPUTE_STEPS):
+            bent = self.precision_times(step) * missing
+            length = (size / (np.einsum("ij,ij->i", step, bent) + 1e-20))[:, None]
+            rows += length * step
+            residual = residual - length * bent
+            size, before = squared_lengths(residual), size
+            step = residual + (size / (before + 1e-20))[:, None] * step
+        return rows
+
+    def _power(self, rows: np.ndarray, power: float) -> np.ndarray:
+        rest = self.rest**power
+        result: np.ndarray = (rows @ self.basis * (self.variances**power - rest)) @ self.basis.T
+        result += rest * rows
+        return result
