@@ -1,0 +1,89 @@
+"""Each way of shaping features, from JSON through the detector to results."""
+
+import numpy as np
+import pytest
+
+from tests.support.scoring import START, Stream, flagged_share, make_settings, readings
+
+SEEDS = pytest.mark.parametrize("seed", [0, 1])
+
+
+def stream_with(step_ms=1000, **settings):
+    return Stream(make_settings(input=settings), step_ms)
+
+
+def blamed(result):
+    return result["explanation"][0]
+
+
+def nightly_job_flags(seed, **settings):
+    """Five days of a job from 02:00 to 03:00, then a sixth on which it also runs at noon."""
+    minutes = np.arange(6 * 1440)
+    hours = (START // 60_000 + minutes) % 1440 // 60
+    last_day = minutes >= 5 * 1440
+    night, noon = hours == 2, (hours == 12) & last_day
+    records = readings(len(minutes), seed)
+    for i in np.flatnonzero(night | noon):
+        records[i]["load"] += 40
+    results = stream_with(60_000, **settings).send(records)
+    flags = np.array([result["anomaly"] for result in results])
+    return [flags[part & last_day].mean() for part in (night, noon, ~night & ~noon)]
+
+
+@SEEDS
+def test_a_nightly_job_is_normal_at_night_and_flagged_at_noon(seed):
+    night, noon, otherwise = nightly_job_flags(seed, time_of_day=True)
+    assert night <= 0.05
+    assert noon >= 0.9
+    assert otherwise <= 0.01
+
+
+@SEEDS
+def test_lags_show_a_change_of_rhythm_among_ordinary_values(seed):
+    turns = np.concatenate([np.arange(3000) / 40, np.arange(100) / 7])
+    wave = np.sin(2 * np.pi * turns) + np.random.default_rng(seed).normal(0, 0.03, len(turns))
+    records = [{"x": x} for x in wave.tolist()]
+    lagged = stream_with(lags=3).send(records)
+    assert flagged_share(lagged[1000:3000]) <= 0.01
+    assert flagged_share(lagged[3000:]) >= 0.9
+    assert flagged_share(stream_with().send(records)[3000:]) <= 0.1
+
+
+@pytest.mark.parametrize("known", [1, 4, 30])
+def test_a_new_category_is_flagged_and_known_ones_are_not(known):
+    rng = np.random.default_rng(known)
+    records = [record | {"region": f"r{rng.integers(known)}"} for record in readings(3000)]
+    strangers = range(2000, 3000, 100)
+    for i in strangers:
+        records[i]["region"] = f"new-{i}"
+    results = stream_with(categories=["region"]).send(records)
+    assert (
+        flagged_share([r for i, r in enumerate(results[400:], 400) if i not in strangers]) < 0.005
+    )
+    for i in strangers:
+        assert results[i]["anomaly"]
+        assert (blamed(results[i])["feature"], blamed(results[i])["value"]) == (
+            "region",
+            f"new-{i}",
+        )
+
+
+@SEEDS
+def test_a_counter_is_scored_by_its_rate_and_a_reset_is_no_alarm(seed):
+    rises = np.random.default_rng(seed).poisson(200, 3000)
+    rises[2500] = 600
+    counts = np.concatenate([10**9 + rises[:2000].cumsum(), rises[2000:].cumsum()])
+    records = [r | {"sent": n} for r, n in zip(readings(3000, seed), counts.tolist(), strict=True)]
+    results = stream_with(2000, counters=["sent"]).send(records)
+    assert flagged_share(results[400:]) < 0.005
+    assert flagged_share(results[2000:2003]) == 0
+    assert (blamed(results[2500])["feature"], blamed(results[2500])["value"]) == ("sent", 300)
+    assert blamed(results[2500])["expected"] == pytest.approx(100, rel=0.2)
+
+
+def test_a_logarithm_shows_a_fall_that_a_long_tail_would_hide():
+    sizes = np.random.default_rng(0).lognormal(10, 1, 2000).tolist()
+    results = stream_with(log=["size"]).send([{"size": size} for size in [*sizes, 5.0]])
+    assert flagged_share(results[400:-1]) < 0.005
+    assert blamed(results[-1])["value"] == 5
+    assert 5e3 < blamed(results[-1])["expected"] < 1e5
