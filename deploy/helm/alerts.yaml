@@ -72,12 +72,16 @@ groups:
             sum by (job, instance) (quesift_lag_records{job=~".*quesift.*"}) > 0
             and sum by (job, instance) (rate(quesift_records_total{job=~".*quesift.*"}[5m])) == 0
           )
+          or (
+            min by (job, instance) (quesift_ready{job=~".*quesift.*"})
+            unless on (job) quesift_models{job=~".*quesift.*"}
+          )
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: A replica is running but not scoring.
-          description: "{{ $labels.instance }} is not ready, or reads nothing while records wait."
+          description: "{{ $labels.instance }} is not ready, reads nothing while records wait, or its group owns no partition."
           runbook_url: docs/runbook.md#quesiftstalled
 
       - alert: QuesiftLagging

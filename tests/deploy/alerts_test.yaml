@@ -19,6 +19,9 @@ tests:
       - {series: 'quesift_offset_resets_total{job="quesift", instance="a", topic="busy"}', values: 0x130}
       - {series: 'quesift_checkpoint_failures_total{job="quesift", instance="a"}', values: 0+1x130}
       - {series: 'quesift_checkpoint_duration_seconds_count{job="quesift", instance="a"}', values: 0+11x130}
+      # A replica that stands by, since another has the partitions.
+      - {series: 'quesift_models{job="quesift", instance="a", topic="busy"}', values: 1x130}
+      - {series: 'quesift_ready{job="quesift", instance="spare"}', values: 1x130}
       # One false alarm is a large share of a slow topic.
       - {series: 'quesift_records_total{job="quesift", instance="a", topic="slow", status="scored"}', values: 0+2x130}
       - {series: 'quesift_anomalies_total{job="quesift", instance="a", topic="slow"}', values: 0x30 1x100}
@@ -94,11 +97,13 @@ tests:
               description: Most of t has gone to models in warm-up for an hour.
               runbook_url: docs/runbook.md#quesiftstuckinwarmup
 
-  - name: replicas that are not ready, stuck, slow and unable to commit
+  - name: replicas that are not ready, stuck, outside their group, slow and unable to commit
     interval: 1m
     input_series:
       - {series: 'quesift_ready{job="quesift", instance="waiting"}', values: 0x30}
       - {series: 'quesift_ready{job="quesift", instance="stuck"}', values: 1x30}
+      - {series: 'quesift_ready{job="quesift-2", instance="outside"}', values: 1x30}
+      - {series: 'quesift_models{job="quesift", instance="stuck"}', values: 1x30}
       - {series: 'quesift_lag_records{job="quesift", instance="stuck"}', values: 1+9x30}
       - {series: 'quesift_records_total{job="quesift", instance="stuck"}', values: 7x30}
       - {series: 'quesift_lag_records{job="quesift", instance="slow"}', values: 60000x30}
@@ -112,11 +117,15 @@ tests:
           - exp_labels: {job: quesift, instance: waiting, severity: critical}
             exp_annotations:
               <<: &stalled {summary: A replica is running but not scoring., runbook_url: "docs/runbook.md#quesiftstalled"}
-              description: waiting is not ready, or reads nothing while records wait.
+              description: waiting is not ready, reads nothing while records wait, or its group owns no partition.
           - exp_labels: {job: quesift, instance: stuck, severity: critical}
             exp_annotations:
               <<: *stalled
-              description: stuck is not ready, or reads nothing while records wait.
+              description: stuck is not ready, reads nothing while records wait, or its group owns no partition.
+          - exp_labels: {job: quesift-2, instance: outside, severity: critical}
+            exp_annotations:
+              <<: *stalled
+              description: outside is not ready, reads nothing while records wait, or its group owns no partition.
       - alertname: QuesiftLagging
         eval_time: 20m
         exp_alerts:

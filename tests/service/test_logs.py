@@ -65,14 +65,14 @@ def test_a_long_message_is_cut(lines):
     assert LONGEST_MESSAGE < len(lines()[0]) < LONGEST_MESSAGE + 100
 
 
-def test_libraries_show_only_a_few_warnings_even_at_debug(lines):
+def test_libraries_show_a_warning_once_and_nothing_less_even_at_debug(lines):
     configure(LogSettings(level="debug"))
     for _ in range(100):
         logging.getLogger("kafka.net").info("sending a password")
         logging.getLogger("kafka.net").warning("no connection")
     log.debug("ours")
     messages = [line.split(" ", 2)[2] for line in lines()]
-    assert messages == ["kafka.net: no connection"] * 3 + ["ours"]
+    assert messages == ["kafka.net: no connection", "ours"]
 
 
 def test_bad_records_get_a_line_a_minute_for_each_reason(lines):

@@ -24,7 +24,7 @@ def configure(settings: LogSettings) -> None:
     """Send quesift's messages, and its libraries' warnings, to standard error."""
     handler = _StandardError()
     handler.setFormatter(_Json() if settings.format == "json" else _Plain())
-    libraries = Throttle(3)
+    libraries = Throttle()
     handler.addFilter(
         lambda record: (
             record.name.partition(".")[0] == "quesift"
