@@ -1,5 +1,6 @@
 """The command as a process of its own."""
 
+import json
 import os
 import pty
 import signal
@@ -51,6 +52,11 @@ def test_a_mistake_gets_a_message_and_a_status(arguments, status, message):
     assert "hunter2" not in ran.stderr
 
 
+def test_a_failure_is_json_when_the_log_is():
+    ran = run(*QUESIFT, "score", "absent.csv", "--set", "log.format=json")
+    assert "absent.csv" in json.loads(ran.stderr)["message"]
+
+
 def test_blas_has_one_thread_whatever_the_environment_says(tmp_path):
     script = (
         "import sys, threadpoolctl; from quesift.cli.main import main; main(sys.argv[1:]);"
@@ -75,7 +81,10 @@ def test_a_closed_pipe_ends_it_quietly(tmp_path, monkeypatch, unbuffered):
     assert process.returncode == 128 + signal.SIGPIPE
 
 
-def test_a_pipe_is_answered_as_it_comes_and_ctrl_c_leaves_no_draft(tmp_path):
+@pytest.mark.parametrize(
+    ("stop", "said"), [(signal.SIGINT, b"quesift: interrupted\n"), (signal.SIGTERM, b"")]
+)
+def test_a_pipe_is_answered_as_it_comes_and_a_stop_leaves_no_draft(tmp_path, stop, said):
     with subprocess.Popen(
         [*QUESIFT, "score", "-", "--report", tmp_path / "page.html"],
         **dict.fromkeys(["stdin", "stdout", "stderr"], PIPE),
@@ -85,9 +94,9 @@ def test_a_pipe_is_answered_as_it_comes_and_ctrl_c_leaves_no_draft(tmp_path):
         process.stdin.write(b'{"a": 1}\n')
         process.stdin.flush()
         assert b"warming_up" in process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        assert process.stderr.read() == b"quesift: interrupted\n"
-    assert process.returncode == 128 + signal.SIGINT
+        process.send_signal(stop)
+        assert process.stderr.read() == said
+    assert process.returncode == 128 + stop
     assert not list(tmp_path.iterdir())
 
 

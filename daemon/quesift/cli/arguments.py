@@ -54,17 +54,19 @@ def _add_score(score: ArgumentParser) -> None:
     )
     score.add_argument(
         "--output",
-        type=lambda text: None if text == "-" else Path(text),
+        type=lambda text: None if text in ("-", "/dev/stdout") else Path(text),
         metavar="FILE",
         help="write the results here, not to standard output",
     )
     score.add_argument(
         "--label",
+        type=_column,
         metavar="COLUMN",
         help="a column of true outcomes: keep it from the detector and measure the scores by it",
     )
     score.add_argument(
         "--exclude",
+        type=_column,
         action="append",
         default=[],
         metavar="COLUMN",
@@ -98,6 +100,12 @@ def _at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def _column(name: str) -> str:
+    if not name:
+        raise ArgumentTypeError("must name a column")
+    return name
 
 
 def _encoding(name: str) -> str:

@@ -1,13 +1,18 @@
 """The `quesift` command: picks a job, and turns its failures into one message and a status."""
 
+import logging
 import os
 import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from quesift.cli.arguments import parser
 from quesift.errors import QuesiftError, SettingsError
+
+if TYPE_CHECKING:
+    from quesift.settings import Settings
 
 _BLAS_THREADS = (
     "OMP_NUM_THREADS",
@@ -31,11 +36,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Sums split over threads round differently, and a replay must give the same scores. BLAS reads
     # these when it loads, which is why nothing above imports numpy.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    settings = None
     try:
-        _dispatch(arguments)
-        sys.stdout.flush()
+        from quesift.settings.load import load_settings
+
+        settings = load_settings(arguments.config, arguments.overrides)
+        _dispatch(settings, arguments)
+        print(end="", flush=True)
     except QuesiftError as error:
-        print(f"quesift: {error}", file=sys.stderr)
+        if settings and settings.log.format == "json":
+            logging.getLogger("quesift").error("%s", error)
+        else:
+            print(f"quesift: {error}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         print("quesift: interrupted", file=sys.stderr)
@@ -47,11 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _dispatch(arguments: Namespace) -> None:
+def _dispatch(settings: "Settings", arguments: Namespace) -> None:
     from quesift.service import logs
-    from quesift.settings.load import load_settings
 
-    settings = load_settings(arguments.config, arguments.overrides)
     logs.configure(settings.log)
     match arguments.command:
         case "run":

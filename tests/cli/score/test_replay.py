@@ -96,6 +96,8 @@ def test_a_baseline_from_labelled_history_needs_no_warm_up(score, tmp_path):
         ("a,b\nx,y\nz,w\n", [], 1, "every record of"),
         ('{"a": 1\n{"a": 2\n', [], 1, "every record of"),
         ("a,b\n1,2\n", ["--save-baseline", "baseline"], 1, "warm"),
+        ("[1]\n", ["--set", "input.entity=$key"], 2, "no Kafka keys"),
+        ("[1, 2]\n", ["--set", "input.format=float32"], 0, "warms up"),
         ("a,b\n1,2\n", ["--label", "c"], 1, "no column 'c'"),
         ("a,b\n1,2\n", ["--exclude", "c"], 1, "no column 'c'"),
     ],

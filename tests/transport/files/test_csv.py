@@ -77,6 +77,7 @@ def test_however_it_was_saved_it_is_the_same_table(read, way):
         (",x\n0,5\n1,6\n", {"0": [0, 1], "x": [5, 6]}),
         ("flow rate\n1.5\n2.5\n", {"flow rate": [1.5, 2.5]}),
         ("a,b\nx,y\nz,\n", {"a": ["x", "z"], "b": ["y", None]}),
+        ("ip,b\n192.168.100.101,1.234\n", {"ip": ["192.168.100.101"], "b": [1.234]}),
         ("a,b\n1,TRUE\n2,false\n", {"a": [1, 2], "b": [1, 0]}),
         ("a,b\n1,x;y\n2,x;z\n", {"a": [1, 2], "b": ["x;y", "x;z"]}),
         ("a,b\n1,about 2\n2,3\n3,4\n", {"a": [1, 2, 3], "b": ["about 2", 3, 4]}),

@@ -46,7 +46,15 @@ def test_an_overlong_line_is_not_held_whole(tmp_path, monkeypatch):
     assert 100 < len(long) < 200
 
 
-@pytest.mark.parametrize("content", ['[\n  {"a": 1}\n]', '[{"a": 1}, {"a": 2}]', '{\n"a": 1\n}'])
+@pytest.mark.parametrize(
+    "content", ['[\n  {"a": 1}\n]', '[{"a": 1},\n {"a": 2}]\n', '{\n  "a": 1\n}']
+)
 def test_a_json_document_is_told_from_json_lines(tmp_path, content):
     with pytest.raises(QuesiftError, match="jq -c"):
         pieces(tmp_path / "a.json", content)
+
+
+@pytest.mark.parametrize("first", ["{", '[{"a": 1}, {"a": 2}]'])
+def test_one_odd_first_line_is_only_a_bad_record(tmp_path, caplog, first):
+    assert len(values(pieces(tmp_path / "a.json", f"{first}\n{TEXT}"))) == 4
+    assert "jq -c" in caplog.text

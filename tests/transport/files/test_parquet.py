@@ -25,6 +25,7 @@ NOON = datetime(2024, 1, 31, 12)
         (pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())), {"c": [{"k": 1}]}),
         ([NOON.replace(tzinfo=UTC)], {"c": [NOON]}),
         ([NOON], {"c": ["2024-01-31 12:00:00.000"]}),
+        ([[Decimal("1.5")]], {"c": [["1.5"]]}),
         ([date(2024, 1, 31)], {"c": ["2024-01-31"]}),
         ([timedelta(minutes=1), None], {"c": [60, None]}),
     ],
@@ -43,6 +44,12 @@ def test_rows_come_a_few_at_a_time_without_the_row_labels_of_pandas(tmp_path, mo
     assert max(map(len, tables)) < 100
     assert columns(tables) == {"x": numbers}
     assert [offset for table in tables for offset in table.offsets] == numbers
+
+
+def test_a_column_that_python_cannot_hold_does_not_stop_the_others(tmp_path):
+    table = pa.table({"x": [1], "odd": pa.array([[1]], pa.list_(pa.timestamp("ns")))})
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert columns(pieces(tmp_path / "a.parquet"))["x"] == [1]
 
 
 def test_a_file_cut_short_is_refused(tmp_path):

@@ -1,6 +1,7 @@
 """`quesift score`: replays a file through the scorer that the daemon uses."""
 
 import logging
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from quesift.cli.score.labels import Labels
 from quesift.cli.score.outputs import refuse_overwriting, replacing, results_writer
 from quesift.cli.score.summary import Summary
-from quesift.errors import QuesiftError
+from quesift.errors import QuesiftError, SettingsError
 from quesift.records.choice import matches
 from quesift.records.outcomes import Outcomes
 from quesift.records.rejection import quoted
@@ -18,6 +19,7 @@ from quesift.service.baseline import load_baseline
 from quesift.service.logs import OutcomeLog, printable
 from quesift.service.scorer import PartitionScorer
 from quesift.settings import Settings
+from quesift.settings.input import KEY
 from quesift.transport.files import Reading, RecordFile
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,11 @@ log = logging.getLogger(__name__)
 
 def score(settings: Settings, arguments: Namespace) -> None:
     """Results go to standard output or `--output`, and all else to standard error."""
+    if settings.input.entity == KEY:
+        raise SettingsError(
+            f"input.entity is {KEY}, but a file has no Kafka keys. Name the column that holds "
+            "them, with --set input.entity=COLUMN."
+        )
     refuse_overwriting(arguments, settings.state.baseline)
     labels = Labels(arguments.label, settings.input) if arguments.label else None
     hidden = [*arguments.exclude, *filter(None, [arguments.label])]
@@ -34,6 +41,9 @@ def score(settings: Settings, arguments: Namespace) -> None:
     summary, outcome_log = Summary(settings, source.name, labels), OutcomeLog()
 
     with ExitStack() as outputs:
+        # Leaving by an exception removes the unfinished outputs.
+        earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        outputs.callback(signal.signal, signal.SIGTERM, earlier)
         write = outputs.enter_context(results_writer(arguments.output))
         report_path = arguments.report and outputs.enter_context(replacing(arguments.report))
         baseline_path = arguments.save_baseline and outputs.enter_context(
@@ -75,6 +85,8 @@ def _hiding(settings: Settings, columns: list[str], label: str | None) -> Settin
     """The settings with these columns kept from the detector, and the label copied past it."""
     given = settings.input
     changes = {
+        # No file holds the bare float32 that a topic may.
+        "format": "auto",
         "exclude": list(dict.fromkeys([*given.exclude, *columns])),
         "copy_fields": list(dict.fromkeys([*given.copy_fields, *filter(None, [label])])),
     }

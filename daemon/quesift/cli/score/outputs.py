@@ -73,17 +73,16 @@ def results_writer(path: Path | None) -> Iterator[Callable[[bytes], None]]:
     """Writes to `path`, or to standard output, at once: the reader may be following a pipe."""
     with ExitStack() as stack:
         if path is None:
-            stream = sys.stdout.buffer
+            # With no buffer, nothing is left over for Python to fail on again as it exits.
+            stream = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
         else:
-            stream = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
+            stream = stack.enter_context(stack.enter_context(replacing(path)).open("wb", 0))
 
         def write(lines: bytes) -> None:
             try:
-                # Under PYTHONUNBUFFERED, standard output may take only part of what it is given.
                 rest = memoryview(lines)
                 while rest:
                     rest = rest[stream.write(rest) :]
-                stream.flush()
             except BrokenPipeError:
                 raise
             except OSError as error:

@@ -75,7 +75,7 @@ class _Columns:
             mark = self._marks[name]
             if (
                 mark is None
-                and (at := pc.index(pc.match_substring(column, ","), True).as_py()) >= 0
+                and (at := pc.index(pc.match_substring_regex(column, r"\d,\d"), True).as_py()) >= 0
             ):
                 _refuse_if_marked(cells.lines[at], column[at].as_py())
             return parse_numbers(column, mark or ".")

@@ -2,11 +2,16 @@
 
 import codecs
 import json
+import logging
 from collections.abc import Iterator
 from io import BufferedReader
 
 from quesift.records.batch import Batch
 from quesift.transport.files.reading import PIECE_BYTES, Reading, Unreadable
+
+log = logging.getLogger(__name__)
+
+_ADVICE = "JSON Lines has one record on each line; convert an array with: jq -c '.[]'"
 
 
 def read_json_lines(stream: BufferedReader, reading: Reading) -> Iterator[Batch]:
@@ -16,15 +21,21 @@ def read_json_lines(stream: BufferedReader, reading: Reading) -> Iterator[Batch]
         values = list(filter(bytes.strip, lines))
         if not values:
             continue
-        first = values[0].strip()
-        if count == 0 and (first in (b"[", b"{") or first.startswith((b"[{", b"[["))):
-            raise Unreadable(
-                "it is one JSON document, but JSON Lines has one record on each line. "
-                "Convert an array of records with: jq -c '.[]'"
-            )
+        if count == 0:
+            _notice_a_document(values)
         offsets = range(count, count + len(values))
         yield Batch(reading.input.topics[0], 0, offsets, None, [None] * len(values), values)
         count += len(values)
+
+
+def _notice_a_document(lines: list[bytes]) -> None:
+    """One odd first line may be just a bad record, so it takes two to refuse the file."""
+    first, second = lines[0].strip(), b"".join(lines[1:2])
+    opens = first in (b"[", b"{") or first.startswith((b"[{", b"[["))
+    if opens and (second[:1].isspace() or second.endswith(b",")):
+        raise Unreadable(f"it is one JSON document. {_ADVICE}")
+    if opens:
+        log.warning("The first line looks like a whole JSON document. %s", _ADVICE)
 
 
 def _pieces(stream: BufferedReader, encoding: str | None) -> Iterator[bytes]:

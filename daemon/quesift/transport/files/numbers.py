@@ -24,6 +24,7 @@ _TYPOGRAPHY = str.maketrans(
 )
 _PLAIN = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _LONGEST = 400
+_IP_ADDRESS = re.compile(r"[12]?\d?\d(\.([1-9]?\d|1\d\d|2[0-5]\d)){3}")
 _GROUPED = {
     mark: re.compile(
         rf"([-+]?) ?(\d*|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+"
@@ -42,6 +43,8 @@ def parse_number(cell: str, mark: str) -> float | None:
     text = unicodedata.normalize("NFKC", cell).translate(_TYPOGRAPHY).strip().lower()
     if text in _WORDS:
         return _WORDS[text]
+    if _IP_ADDRESS.fullmatch(text):
+        return None
     if text[0] + text[-1] == "()":
         text = "-" + text[1:-1]
     elif text[-1] == "-":

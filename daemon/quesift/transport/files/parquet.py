@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,7 +34,7 @@ def read_parquet(path: Path, reading: Reading) -> Iterator[tuple[Table, int]]:
                 }
                 yield reading.table(first, batch.num_rows, columns), file.metadata.num_rows
                 first += batch.num_rows
-    except pa.ArrowException as error:
+    except (pa.ArrowException, UnicodeError) as error:
         raise Unreadable(f"it is cut short or damaged ({quoted(str(error))}).") from None
 
 
@@ -84,7 +85,14 @@ def _column(cells: Any) -> NDArray[Any]:
     if _is_full_matrix(cells):
         numbers = cells.flatten().cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return np.asarray(numbers).reshape(len(cells), -1)
-    return np.fromiter(cells.to_pylist(maps_as_pydicts="lossy"), object, len(cells))
+    try:
+        values = cells.to_pylist(maps_as_pydicts="lossy")
+        if not pa.types.is_string(kind):
+            values = msgspec.to_builtins(values, enc_hook=str)
+    except (ValueError, TypeError, OverflowError):
+        # Such as nanosecond times inside a list. As text, it matters only if it is a feature.
+        values = [f"unreadable {kind}"] * len(cells)
+    return np.fromiter(values, object, len(cells))
 
 
 def _is_full_matrix(cells: Any) -> bool:

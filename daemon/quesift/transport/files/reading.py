@@ -71,7 +71,7 @@ class Reading:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return re.sub(r"(?<=.)[\s_-]", "", name).casefold()
 
 
 def _overlap(path: str, column: str) -> bool:
