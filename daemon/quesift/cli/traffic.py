@@ -50,7 +50,7 @@ PHASES = (
         "half the records lean the same way, and no one reading is remarkable",
         0.1,
         affected=0.5,
-        shift=(-0.9, 0.9, -0.9, -0.9, 0.9, 0.9) * len(_SERVICES),
+        shift=(-0.8, 0.8, -0.8, -0.8, 0.8, 0.8) * len(_SERVICES),
     ),
     Phase("normal", "all is well again", 0.2),
     Phase(
