@@ -18,7 +18,7 @@ from quesift.records.layout import Layout
 from quesift.records.record import join
 from quesift.records.rejection import quoted
 from quesift.records.roles import ID, ROLES, role
-from quesift.records.values import name
+from quesift.records.values import label
 from quesift.settings.input import InputSettings
 
 NUMBER, TEXT, BRANCH = "number", "text", "branch"
@@ -90,7 +90,7 @@ class Choice:
         sources = self._within_limit(sources, shapes)
         names = [feature for source in sources for feature in source.names]
         learned = [
-            Category.learn(path, map(name, listed(self._columns.cells(path))))
+            Category.learn(path, map(label, listed(self._columns.cells(path))))
             for path in categories
         ]
         if not names and not learned:

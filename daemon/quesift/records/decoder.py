@@ -16,7 +16,7 @@ from quesift.records.layout import Layout
 from quesift.records.reader import Payload, Reader
 from quesift.records.rejection import Rejected, Rejection
 from quesift.records.survey import Survey, missing_feature, no_features
-from quesift.records.values import name
+from quesift.records.values import label
 from quesift.records.watch import Watch
 from quesift.settings.input import InputSettings
 
@@ -105,7 +105,7 @@ class Decoder:
         faults: dict[int, Rejection] = {}
         blocks = [source.read(columns, faults) for source in layout.sources]
         for category in layout.categories:
-            codes = each(lambda value: code(name(value)), columns.cells(category.path))
+            codes = each(lambda value: code(label(value)), columns.cells(category.path))
             blocks.append(np.array(codes, np.float64)[:, None])
         with np.errstate(invalid="ignore"):
             values = np.concatenate(blocks, axis=1, dtype=np.float64)
@@ -186,7 +186,7 @@ class Decoder:
             labels.entities,
             labels.times,
             read_copies(columns, self._settings),
-            {path: each(name, columns.cells(path)) for path in self._settings.categories},
+            {path: each(label, columns.cells(path)) for path in self._settings.categories},
             backlog,
             notices,
         )

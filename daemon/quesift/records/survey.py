@@ -20,7 +20,7 @@ from quesift.records.layout import Layout
 from quesift.records.record import Record, is_branch, join
 from quesift.records.rejection import Reason, Rejected, quoted
 from quesift.records.roles import ROLES
-from quesift.records.values import embedding, is_encoded_decimal, name, not_a_number, number
+from quesift.records.values import embedding, is_encoded_decimal, label, not_a_number, number
 from quesift.settings.input import InputSettings
 
 _MOST_RECORDS = 2000
@@ -73,35 +73,9 @@ class Survey:
         """Withholds the record, or raises Rejected."""
         if record.scopes != self._scopes or len(self._barred) > _MOST_PATHS:
             self._scopes, self._barred, self._plain = record.scopes, {}, set()
-        kept: dict[str, Any] = {}
-        shapes: dict[str, Shape] = {}
-        faults = []
-        amounts = present = 0
-        fields = (
-            record.body() if self._listed is None else ((p, record.get(p)) for p in self._listed)
-        )
-        for path, value in fields:
-            if type(value) is float and path in self._plain and math.isfinite(value):
-                shapes[path], kept[path] = NUMBER, value
-                amounts += 1
-                present += 1
-                continue
-            shape, simple = self._simplify(value)
-            if shape is None:
-                continue
-            shapes[path] = shape
-            if self._is_barred(path):
-                continue
-            kept[path] = simple
-            if fault := self._fault(path, value, shape, simple):
-                faults.append((natural(path), path, fault))
-            if shape not in (TEXT, BRANCH) and path not in self._useless:
-                amounts += shape if isinstance(shape, int) else 1
-                present += 1
-        for path in self.categories:
-            if (label := name(record.get(path))) is not None:
-                kept[path] = label
-                present += 1
+        shapes, kept, faults = self._examine(record)
+        usable = [shapes[path] for path in kept if path not in self._useless]
+        amounts = usable.count(NUMBER) + sum(shape for shape in usable if type(shape) is int)
         if amounts > self._settings.max_features:
             raise Rejected(
                 Reason.TOO_MANY_FEATURES,
@@ -109,18 +83,43 @@ class Survey:
             )
         if faults:
             # These vote too, or a run of bad records at the start would shut out all good ones.
-            self._vote({path: shapes[path] for _, path, _ in faults}, kept)
-            raise min(faults, key=lambda fault: fault[0])[2]
-        if not present:
+            self._vote({path: shapes[path] for path in faults}, kept)
+            raise faults[min(faults, key=natural)]
+        labels = {path: label(record.get(path)) for path in self.categories}
+        if not amounts and not any(labels.values()):
             raise no_features(self._settings)
         if self._listed and self._settings.missing == "reject":
             for path in self._listed:
                 if path not in shapes and not self._is_barred(path):
                     raise missing_feature(path)
         self._vote(shapes, kept)
-        self._records.append(msgspec.msgpack.encode(kept))
+        self._records.append(msgspec.msgpack.encode(kept | labels))
         self.entities += [] if entity is None else [entity]
         self.times += [] if time is None else [time]
+
+    def _examine(
+        self, record: Record
+    ) -> tuple[dict[str, Shape], dict[str, Any], dict[str, Rejected]]:
+        """By path: the shape of each value, what to keep of possible features, and their faults."""
+        shapes: dict[str, Shape] = {}
+        kept: dict[str, Any] = {}
+        faults = {}
+        listed = self._listed
+        for path, value in (
+            record.body() if listed is None else ((p, record.get(p)) for p in listed)
+        ):
+            if type(value) is float and path in self._plain and math.isfinite(value):
+                shapes[path], kept[path] = NUMBER, value
+                continue
+            shape, simple = self._simplify(value)
+            if shape is None:
+                continue
+            shapes[path] = shape
+            if not self._is_barred(path):
+                kept[path] = simple
+                if fault := self._fault(path, value, shape, simple):
+                    faults[path] = fault
+        return shapes, kept, faults
 
     def _is_barred(self, path: str) -> bool:
         if path not in self._barred:

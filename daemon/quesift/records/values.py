@@ -91,3 +91,9 @@ def name(value: object) -> str | None:
     if isinstance(value, float) and math.isfinite(value):
         return str(int(value)) if value.is_integer() else repr(value)
     return None
+
+
+def label(value: object) -> str | None:
+    """The name of a category. It is stored and published, so a long one is cut short."""
+    text = name(value)
+    return text and text[:MAX_NAME_LENGTH]
