@@ -182,6 +182,12 @@ def test_filter_entity_and_copies():
     assert (seen.copied["tag"][199], seen.copied["nothing"][199]) == ('{"n": "x"}', "null")
 
 
+def test_a_filter_compares_numbers_as_numbers_and_text_as_text():
+    records = [{"a": 0.5, "v": v} for v in (1.1, "1.10", "1.1", 2, "2.0", None, [2])]
+    fates = decode(records, filter={"v": ["1.10", 2]}).fates
+    assert [fate != Fate.SKIPPED for fate in fates] == [True, True, False, True, True, False, False]
+
+
 def test_keys_that_are_binary_absent_or_endless():
     seen = decode(batch_of(GOOD[:4], keys=[b"\xff", b"\xfe", None, b"k" * 2000]), entity="$key")
     assert seen.entities == ["\\xff", "\\xfe"]

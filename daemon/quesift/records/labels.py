@@ -91,6 +91,9 @@ def _is_among(choices: list[Any], value: object) -> bool:
         # A file may spell 1 as "1.0", and true as "True". Large ids must match to the digit.
         if isinstance(choice, int | float) and abs(choice) < 2**53 and number(value) == choice:
             return True
+        # YAML leaves 1.50 as text, in case it is a version.
+        if type(choice) is str and type(value) is float and number(choice) == value:
+            return True
     return False
 
 
