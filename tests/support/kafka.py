@@ -1,5 +1,6 @@
 """A real Apache Kafka for tests, and a plain client to write to it and read it back."""
 
+import os
 import runpy
 import time
 import uuid
@@ -12,7 +13,8 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from tests.support.tools import ROOT
 
 CLIENTS = ["kafka-python", "librdkafka"]
-PATIENCE = 60
+PATIENCE = int(os.environ.get("QUESIFT_TEST_PATIENCE", 60))
+"""Seconds to wait for what should take one."""
 local_kafka = runpy.run_path(str(ROOT / "deploy" / "local-kafka"))
 
 

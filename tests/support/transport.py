@@ -3,6 +3,8 @@
 import time
 from contextlib import closing
 
+from kafka.admin import KafkaAdminClient, MemberToRemove
+
 from quesift.settings.kafka import KafkaSettings
 from quesift.transport.connect import connect
 from quesift.transport.interface import Commit, Partition
@@ -11,6 +13,13 @@ from tests.support.kafka import PATIENCE, unique
 
 def numbered(count, start=0):
     return [b"%d" % number for number in range(start, start + count)]
+
+
+def expel(kafka, group):
+    """Drop every member, as the broker drops one that has been silent for too long."""
+    with KafkaAdminClient(bootstrap_servers=kafka.servers) as admin:
+        members = admin.describe_groups([group])[group]["members"]
+        admin.remove_group_members(group, [MemberToRemove(m["member_id"]) for m in members])
 
 
 class Session:

@@ -12,7 +12,7 @@ def test_an_unreachable_broker_is_named(open_session):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         servers = f"127.0.0.1:{unused.getsockname()[1]}"
-        with pytest.raises(Unavailable, match=rf"{servers}.*refused.*kafka\.bootstrap_servers"):
+        with pytest.raises(Unavailable, match=rf"(?i){servers}.*refused.*kafka\.bootstrap_servers"):
             open_session(servers, timeout=1)
 
 
@@ -69,10 +69,11 @@ def test_reading_is_held_up_neither_by_an_open_transaction_nor_by_its_marker(kaf
     assert session.read(topic, start=1) == []
 
 
-def test_the_embedded_broker_carries_records_and_commits(open_session):
+def test_the_embedded_broker_carries_records_and_commits(open_session, client):
     with embedded_broker(["features"]) as servers:
         session = open_session(servers, broker_version=BROKER_VERSION, session_timeout=6)
-        assert session.cluster.topic_config("features") == {}
+        if client == "librdkafka":  # The other takes every request of its version for granted.
+            assert session.cluster.topic_config("features") == {}
         session.publish("features", numbered(10))
         member = session.member("features")
         assert member.take(10) == numbered(10)

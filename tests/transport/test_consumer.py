@@ -4,10 +4,10 @@ import time
 import pytest
 from confluent_kafka import TopicPartition
 
-from quesift.transport.interface import Commit, Partition, Rebalancing
+from quesift.transport.interface import Aborted, Commit, Partition, Rebalancing
 from quesift.transport.tuning import POLL_BYTES, POLL_RECORDS
 from tests.support.kafka import CLIENTS, PATIENCE, unique
-from tests.support.transport import numbered
+from tests.support.transport import expel, numbered
 
 
 def test_records_arrive_whole(kafka, session):
@@ -63,19 +63,21 @@ def test_a_partition_is_silent_until_sought_and_while_paused(kafka, session):
     assert member.take(1997) == numbered(1997, 3)
 
 
-def test_only_what_is_asked_is_committed_and_with_its_metadata(kafka, session):
+def test_only_what_is_asked_is_committed_and_with_its_metadata(kafka, session, open_session):
     topic = kafka.topic(2)
     first, second = Partition(topic, 0), Partition(topic, 1)
     kafka.produce(topic, numbered(5))
     kafka.produce(topic, numbered(5), partition=1)
-    member, commit = session.member(topic), Commit(3, "m" * 4096)
+    member, commit = session.member(topic), Commit(3, "m" * 4000)
     member.take(10)
     member.consumer.commit({first: commit})
     with pytest.raises(Rebalancing):
         member.consumer.commit({Partition(topic, 2): commit})
     member.consumer.close()
     assert [name for name, *_ in member.events] == ["assigned"]
-    assert session.member(topic).joined().consumer.committed([first, second]) == {first: commit}
+    for reader in CLIENTS:
+        later = open_session(kafka.servers, client=reader, group_id=session.settings.group_id)
+        assert later.member(topic).consumer.committed([first, second]) == {first: commit}
 
 
 def test_aborted_records_are_left_out_and_markers_are_no_lag(kafka, session):
@@ -166,3 +168,42 @@ def test_a_rebalance_moves_only_what_it_must_with_no_gap_or_repeat(kafka, open_s
     first.until(feeding(lambda: len(first.owned) == 4))
     assert producer.flush(PATIENCE) == 0
     assert sorted(first.take(len(sent) - len(second.values)) + second.values) == sorted(sent)
+
+
+@pytest.mark.parametrize("transactional", [False, True])
+@pytest.mark.parametrize("noticed", [False, True])
+def test_a_member_that_was_dropped_commits_nothing(kafka, open_session, transactional, noticed):
+    topic = kafka.topic()
+    offsets = {Partition(topic, 0): Commit(5)}
+    session = open_session(kafka.servers, session_timeout=2)
+    member = session.member(topic).joined().linger(0.1)
+    producer = session.producer(unique()) if transactional else None
+    expel(kafka, session.settings.group_id)
+    if noticed:
+        time.sleep(1)  # Long enough for a heartbeat to be refused.
+    with pytest.raises((Rebalancing, Aborted)):  # noqa: PT012
+        if producer:
+            producer.commit(offsets, member.consumer)
+        else:
+            member.consumer.commit(offsets)
+    member.until(lambda: len(member.events) == 3)
+    assert [name for name, _ in member.events] == ["assigned", "lost", "assigned"]
+    assert member.consumer.committed(list(offsets)) == {}
+
+
+def test_a_member_dropped_while_it_rejoins_is_told_so(kafka, open_session):
+    topic, group = kafka.topic(2), unique()
+    first, slow, last = (
+        open_session(kafka.servers, group_id=group, session_timeout=3) for _ in range(3)
+    )
+    first, slow = first.member(topic).joined(), slow.member(topic)
+    first.until(lambda: slow.owned and first.owned, slow).linger(0.1)
+    # The others rejoin, and wait for the slow one, which has stopped polling.
+    newcomer = last.member(topic)
+    end = time.monotonic() + 1.5
+    first.until(lambda: time.monotonic() > end, newcomer)
+    first.events.clear()
+    had = sorted(first.owned)
+    expel(kafka, group)
+    first.until(lambda: first.events, newcomer, slow)
+    assert first.events[0] == ("lost", had)

@@ -51,7 +51,7 @@ class Partition(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """The next offset to read, and up to 4,096 characters that are stored with it."""
+    """The next offset to read, and up to 4,000 characters that are stored with it."""
 
     offset: int
     metadata: str = ""

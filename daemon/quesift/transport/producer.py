@@ -177,7 +177,7 @@ def _place(keys: Sequence[bytes | None], count: int, spread: int) -> Iterable[in
     keyless = spread % count
     if count == 1 or keys.count(None) == len(keys):
         return repeat(keyless)
-    # Both clients use this hash: kafka-python's own, in Python, costs as much as the rest of a send.
+    # Both clients use this hash, as kafka-python's own costs as much as the rest of a send.
     from confluent_kafka import murmur2
 
     return [keyless if key is None else murmur2(key, count) for key in keys]

@@ -82,7 +82,7 @@ def _check(code: int, message: str | None) -> None:
 
 def _try_brokers(config: dict[str, Any]) -> None:
     """Open one connection by hand: the clients retry a refused login, and report only a timeout."""
-    network = NetworkSelector()
+    network = NetworkSelector(slow_task_threshold_secs=0)
     manager = KafkaConnectionManager(network, **config)
     brokers = manager.cluster.bootstrap_brokers()
     timeout_ms = config["bootstrap_timeout_ms"] / len(brokers)

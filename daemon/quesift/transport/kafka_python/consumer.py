@@ -80,8 +80,6 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         self._client = self._reader.client
         self._interrupter = _Interrupter()
         self._client.subscribe(list(topics), listener=self._interrupter)
-        # A leader that has no metadata for the topics yet would assign nothing at first.
-        self._reader.network.cluster.request_update()
 
     @property
     def connected(self) -> bool:
@@ -93,6 +91,10 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         self._reader.close()
 
     def _fetch(self, limit: int, timeout: float) -> list[Batch]:
+        metadata = self._reader.network.cluster
+        if not all(map(metadata.partitions_for_topic, self._client.subscription())):
+            # A refresh that was under way at subscribe() is taken for the one that it asked for.
+            metadata.request_update()
         batches, strayed = [], {}
         try:
             batches = self._reader.fetch(limit, timeout)
@@ -164,7 +166,7 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         for partition in partitions:
             found = self._client.committed(TopicPartition(*partition), True, self._timeout_ms)
             if found is not None:
-                commits[partition] = Commit(found.offset, found.metadata or "")
+                commits[partition] = Commit(found.offset, (found.metadata or "").rstrip("\0"))
         return commits
 
     def _commit(self, offsets: Mapping[Partition, Commit]) -> None:
@@ -182,7 +184,8 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
 
 
 def theirs(offsets: Mapping[Partition, Commit]) -> dict[Any, Any]:
+    """librdkafka ends its metadata with a NUL, and reads garbage after any that lacks one."""
     return {
-        TopicPartition(*partition): OffsetAndMetadata(*commit, -1)
-        for partition, commit in offsets.items()
+        TopicPartition(*partition): OffsetAndMetadata(offset, metadata + "\0", -1)
+        for partition, (offset, metadata) in offsets.items()
     }

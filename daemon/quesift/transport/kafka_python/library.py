@@ -78,12 +78,27 @@ def common_config(settings: KafkaSettings, credentials: Credentials) -> dict[str
     }
 
 
+class _Network(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **options: object) -> None:
+        # The loop thread waits its turn for the interpreter, which is not worth a warning.
+        super().__init__(**options, slow_task_threshold_secs=0)
+        # The clients take allow_auto_create_topics, but do not pass it on to where it is used.
+        self.cluster.config["allow_auto_create_topics"] = False
+
+    def await_ready(self, node_id: object, timeout_ms: float = 30_000) -> bool:
+        """The sender expects False. On an exception it drops a transaction's request for good."""
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            return False
+
+
 def build(make: Callable[..., Any], config: dict[str, Any]) -> tuple[Any, Any]:
     """A client and its network layer, whose thread a failed constructor would leave running."""
     networks = []
 
     def network(**options: object) -> Any:
-        networks.append(KafkaNetClient(**options))
+        networks.append(_Network(**options))
         return networks[0]
 
     try:

@@ -45,7 +45,7 @@ class KafkaPythonProducer(KafkaPythonClient, BaseProducer):
     ) -> None:
         super().__init__(settings, transactional_id is not None)
         self._receipts: deque[tuple[str, list[Any]]] = deque()
-        """The topic of each send that is not known to be delivered, and a future for each record."""
+        """For each send not known to be delivered: its topic, and a future a record."""
         self._request: Future[None] | None = None
         self._client, _ = build(
             _Library,
@@ -62,7 +62,6 @@ class KafkaPythonProducer(KafkaPythonClient, BaseProducer):
                 "max_request_size": tuning.REQUEST_BYTES,
                 "delivery_timeout_ms": float("inf"),
                 "max_block_ms": tuning.milliseconds(settings.timeout),
-                "allow_auto_create_topics": False,
                 "metrics_enabled": False,
                 # Also how long the sender sleeps after each request of a transaction.
                 "retry_backoff_ms": 20,

@@ -11,7 +11,6 @@ from quesift.transport.kafka_python.library import build
 
 _FETCHING = {
     "enable_auto_commit": False,
-    "allow_auto_create_topics": False,
     "metrics_enabled": False,
     "fetch_max_bytes": tuning.FETCH_BYTES,
     "fetch_max_wait_ms": tuning.FETCH_WAIT_MS,

@@ -1,7 +1,7 @@
 """A group member on librdkafka. Its callbacks run inside consume(), on the caller's thread."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
@@ -26,6 +26,7 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
         super().__init__(settings, topics, listener)
         self.connected = True
         self._closed = False
+        self._raised: list[BaseException] = []
         self._reader = LibrdkafkaReader(
             config
             | {
@@ -43,9 +44,9 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
         self._client = self._reader.client
         self._client.subscribe(
             list(topics),
-            on_assign=self._on_assign,
-            on_revoke=self._on_revoke,
-            on_lost=self._on_lost,
+            on_assign=self._callback(self._on_assign),
+            on_revoke=self._callback(lambda leaving: self._give_up(map(_ours, leaving))),
+            on_lost=self._callback(lambda _: self._lose_all()),
         )
 
     def close(self) -> None:
@@ -58,48 +59,49 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
         brokers = json.loads(report)["brokers"].values()
         self.connected = any(b["state"] == "UP" and b["source"] != "internal" for b in brokers)
 
-    def _on_assign(self, _: object, partitions: list[TopicPartition]) -> None:
-        if self._closed:
-            return
-        self._refetch()
+    def _callback(self, handle: Callable[[list[TopicPartition]], None]) -> Callable[..., None]:
+        def callback(_: object, partitions: list[TopicPartition]) -> None:
+            # A rebalance rewinds every fetcher while consume() may hold some of its records.
+            self._moved.update(self._positions)
+            try:
+                if not self._closed:
+                    handle(partitions)
+            except BaseException as error:  # The binding would turn it into a SystemError.
+                self._raised.append(error)
+
+        return callback
+
+    def _on_assign(self, partitions: list[TopicPartition]) -> None:
         # A definite offset starts the fetcher at once, and only a started fetcher can seek.
         added = [TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions]
         self._client.incremental_assign(added)
         self._client.pause(added)
         self._gain(map(_ours, partitions), self._member_id())
 
-    def _on_revoke(self, _: object, partitions: list[TopicPartition]) -> None:
-        self._refetch()
-        self._give_up(map(_ours, partitions))
-
-    def _on_lost(self, _: object, partitions: list[TopicPartition]) -> None:
-        self._lose_all()
-
-    def _refetch(self) -> None:
-        """A rebalance rewinds every fetcher while consume() may be holding some of its records."""
-        self._moved.update(self._positions)
-
     def _fetch(self, limit: int, timeout: float) -> list[Batch]:
         batches = self._reader.fetch(limit, timeout)
+        if self._raised:
+            raise self._raised.pop(0)
         for batch in batches:
             self._notice_reset(Partition(batch.topic, batch.partition), batch.offsets[0])
         return batches
 
     def _notice_reset(self, partition: Partition, first: int) -> None:
-        """librdkafka resets silently. Compaction and transactions leave gaps too, inside the log."""
-        if self._is_current(partition) and first != (wanted := self._positions[partition]):
-            if first < wanted or wanted < self._watermarks(partition)[0]:
-                self._listener.out_of_range(partition, wanted, first)
+        """The library resets silently. Compaction and transactions leave gaps too, but inside."""
+        wanted = self._positions[partition] if self._is_current(partition) else first
+        if first < wanted or wanted < min(first, self._watermarks(partition)[0]):
+            self._listener.out_of_range(partition, wanted, first)
 
     def _start(self, partition: Partition, offset: int) -> bool:
         target = TopicPartition(*partition, offset)
+        # In this order: a seek wakes the fetching thread, which would sleep through a resume.
+        self._client.resume([target])
         try:
             self._client.seek(target)
         except KafkaException as error:
             if error.args[0].code() in (KafkaError._STATE, KafkaError._PREV_IN_PROGRESS):
                 return False
             raise
-        self._client.resume([target])
         return True
 
     def _stop(self, partition: Partition) -> None:
@@ -118,7 +120,7 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
     def _committed(self, partitions: Sequence[Partition]) -> dict[Partition, Commit]:
         asked = [TopicPartition(*partition) for partition in partitions]
         answers = _checked(self._client.committed(asked, self._settings.timeout))
-        return {_ours(p): Commit(p.offset, p.metadata or "") for p in answers if p.offset >= 0}
+        return {_ours(p): Commit(p.offset, _metadata(p)) for p in answers if p.offset >= 0}
 
     def _commit(self, offsets: Mapping[Partition, Commit]) -> None:
         # commit() takes no timeout, so a request that does first shows that the coordinator is up.
@@ -138,6 +140,13 @@ def theirs(offsets: Mapping[Partition, Commit]) -> list[TopicPartition]:
 
 def _ours(partition: TopicPartition) -> Partition:
     return Partition(partition.topic, partition.partition)
+
+
+def _metadata(answer: TopicPartition) -> str:
+    try:
+        return answer.metadata or ""
+    except UnicodeDecodeError:  # Another program's, which the binding has read past the end of.
+        return "\N{REPLACEMENT CHARACTER}"
 
 
 def _checked(answers: list[TopicPartition]) -> list[TopicPartition]:

@@ -23,6 +23,9 @@ _OWN_KINDS = {
     KafkaError._ALL_BROKERS_DOWN: Kind.PASSING,
     KafkaError._TIMED_OUT: Kind.PASSING,
     KafkaError._TIMED_OUT_QUEUE: Kind.PASSING,
+    KafkaError._NOENT: Kind.PASSING,  # No leader is known.
+    KafkaError._PARTIAL: Kind.PASSING,
+    KafkaError._WAIT_CACHE: Kind.PASSING,
     KafkaError._WAIT_COORD: Kind.PASSING,
     KafkaError._DESTROY_BROKER: Kind.PASSING,
     KafkaError._AUTHENTICATION: Kind.LOGIN,
@@ -41,9 +44,17 @@ def describe(error: KafkaError) -> Failure:
     return Failure.from_broker(error.code(), error.str())
 
 
+def own_error(error: BaseException | None) -> KafkaError | None:
+    """The binding wraps a fatal error in a SystemError for each callback that runs after it."""
+    while isinstance(error, SystemError):
+        error = error.__cause__
+    return error.args[0] if isinstance(error, KafkaException) else None
+
+
 class LibrdkafkaClient(Client):
     def _failure(self, error: Exception) -> Failure | None:
-        return describe(error.args[0]) if isinstance(error, KafkaException) else None
+        own = own_error(error)
+        return None if own is None else describe(own)
 
 
 def common_config(settings: KafkaSettings, credentials: Credentials) -> dict[str, Any]:

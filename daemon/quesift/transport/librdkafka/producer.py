@@ -13,7 +13,12 @@ from quesift.settings.kafka import KafkaSettings
 from quesift.transport import tuning
 from quesift.transport.interface import Commit, Partition
 from quesift.transport.librdkafka.consumer import theirs
-from quesift.transport.librdkafka.library import LibrdkafkaClient, describe, partition_count
+from quesift.transport.librdkafka.library import (
+    LibrdkafkaClient,
+    describe,
+    own_error,
+    partition_count,
+)
 from quesift.transport.producer import ABORT_SECONDS, BaseProducer
 
 
@@ -28,6 +33,7 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
         batch_bytes: int,
     ) -> None:
         super().__init__(settings, transactional_id is not None)
+        self._refusals: dict[int, tuple[str, KafkaError]] = {}
         config = config | {
             "enable.idempotence": True,
             "compression.type": settings.compression,
@@ -61,14 +67,14 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
         # The library's own close() would wait for every delivery. Its last reference ends it too.
         client, self._client = self._client, None
         if client is not None:
-            with suppress(KafkaException):
+            with suppress(KafkaException, SystemError):
                 client.purge(blocking=False)
                 client.poll(0)
                 if self._in_transaction:
                     client.abort_transaction(ABORT_SECONDS)
 
     def _on_refusal(self, error: KafkaError, message: Any) -> None:
-        self._refuse(message.topic(), describe(error))
+        self._refusals.setdefault(error.code(), (message.topic(), error))
 
     def _count(self, topic: str, timeout: float) -> int:
         return partition_count(self._client, topic, timeout)
@@ -100,8 +106,16 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
                 self._client.flush(timeout)
             else:
                 self._client.poll(0)
-        except KafkaException as error:  # A fatal error, such as being fenced.
-            self._refuse(", ".join(self._counts), describe(error.args[0]))
+            if self._refusals:
+                # One refusal purges a transaction's other records, and they are reported first.
+                self._client.flush(ABORT_SECONDS)
+        except (KafkaException, SystemError) as error:
+            if (fatal := own_error(error)) is None:
+                raise
+            self._refuse(", ".join(self._counts), describe(fatal))
+        if self._refusals:
+            topic, refusal = self._refusals[max(self._refusals)]  # A broker's code, if any.
+            self._refuse(topic, describe(refusal))
         return len(self._client)
 
     def _begin(self) -> None:
@@ -116,4 +130,5 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
         self._client.commit_transaction(self._settings.timeout)
 
     def _may_repeat(self, error: Exception) -> bool:
-        return bool(error.args[0].retriable() and error.args[0].code() == KafkaError._TIMED_OUT)
+        own = own_error(error)
+        return own is not None and own.retriable()

@@ -39,7 +39,7 @@ class LibrdkafkaReader:
         messages = self.client.consume(limit, 0)
         if not messages and (messages := self.client.consume(1, timeout)) and limit > 1:
             messages += self.client.consume(limit - 1, 0)
-        if list(map(Message.error, messages)).count(None) < len(messages):
+        if any(map(Message.error, messages)):
             messages = [message for message in messages if self._is_record(message)]
         runs: defaultdict[tuple[Any, Any], list[Message]] = defaultdict(list)
         for number, same_number in groupby(messages, Message.partition):

@@ -1,0 +1,184 @@
+import base64
+import json
+import logging
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from confluent_kafka import admin
+
+from quesift.transport.interface import Denied, Refused, Unavailable
+from tests.support.kafka import PATIENCE, Kafka, unique
+from tests.support.kafka_secured import KEY_PASSWORD, PASSWORD, token
+
+MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+
+
+@pytest.fixture(scope="module")
+def kafka(own_broker):
+    kafka = Kafka(own_broker.servers)
+    for mechanism in (admin.ScramMechanism.SCRAM_SHA_256, admin.ScramMechanism.SCRAM_SHA_512):
+        hashing = admin.ScramCredentialInfo(mechanism, 4096)
+        user = admin.UserScramCredentialUpsertion("alice", hashing, PASSWORD.encode())
+        kafka.admin.alter_user_scram_credentials([user])["alice"].result(PATIENCE)
+    kafka.topic()  # Once the broker knows of this, it knows of the users.
+    return kafka
+
+
+@pytest.fixture
+def folder(own_broker):
+    return own_broker.log.parent
+
+
+@pytest.fixture
+def secured(own_broker, kafka, folder, open_session, caplog):
+    """Connects to a listener, and afterwards checks that no secret was logged at any level."""
+    caplog.set_level(logging.DEBUG)
+
+    def connect(listener, **settings):
+        servers = f"127.0.0.1:{own_broker.ports[listener]}"
+        return open_session(servers, **{"tls_ca_file": folder / "authority.crt"} | settings)
+
+    yield connect
+    logged = "\n".join(record.getMessage() for record in caplog.get_records("call"))
+    assert "s3cret" not in logged
+    assert token("alice").partition(".")[0] not in logged
+
+
+def login(user="alice", password=PASSWORD, mechanism="PLAIN"):
+    return {"sasl_mechanism": mechanism, "sasl_username": user, "sasl_password": password}
+
+
+def assert_works(session):
+    topic = unique()
+    session.cluster.create_topic(topic, 1, {})
+    session.publish(topic, [b"private"])
+    assert session.member(topic).take(1) == [b"private"]
+
+
+def test_tls(secured):
+    assert_works(secured("TLS"))
+
+
+def test_a_broker_that_no_trusted_authority_vouches_for_is_refused(secured, folder):
+    for trust in (None, folder / "stranger.crt"):
+        with pytest.raises(Denied, match=r"(?i)certificate.verify.failed.*tls_ca_file"):
+            secured("TLS", security_protocol="SSL", tls_ca_file=trust, tls_check_hostname=False)
+
+
+def test_the_host_name_is_checked_unless_that_is_turned_off(secured):
+    with pytest.raises(Denied, match="names this host"):
+        secured("MISNAMED")
+    assert secured("MISNAMED", tls_check_hostname=False).cluster.partitions(unique()) is None
+
+
+def test_mutual_tls_with_an_encrypted_key(secured, folder):
+    identity = {"tls_cert_file": folder / "alice.crt", "tls_key_file": folder / "alice.key"}
+    assert_works(secured("MUTUAL", tls_key_password=KEY_PASSWORD, **identity))
+    with pytest.raises((Denied, Unavailable), match="tls_cert_file"):
+        secured("MUTUAL", timeout=1)
+
+
+def test_plain_text_to_a_tls_listener_names_the_protocol(secured):
+    with pytest.raises(Unavailable, match=r"kafka\.security_protocol"):
+        secured("TLS", tls_ca_file=None, timeout=1)
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_a_password(secured, tmp_path, mechanism):
+    (file := tmp_path / "password").write_text(PASSWORD + "\n")
+    assert_works(
+        secured("SASL", **login(password=None, mechanism=mechanism), sasl_password_file=file)
+    )
+    with pytest.raises(Denied, match=f"refused the {mechanism} login") as refusal:
+        secured("SASL", **login(password="wrong s3cret", mechanism=mechanism))
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_a_token_file_is_read_again_when_it_changes(secured, kafka, tmp_path):
+    (file := tmp_path / "token").write_text(token("bob") + "\n")
+    oauth = {"sasl_mechanism": "OAUTHBEARER", "oauth_token_file": file}
+    session = secured("SASL", **oauth, sasl_extensions={"cluster": "one"})
+    with pytest.raises(Denied):
+        session.cluster.partitions(unique())
+    file.write_text(token("alice"))
+    session.publish(topic := kafka.topic(), [b"private"])
+    assert session.member(topic).take(1) == [b"private"]
+    file.write_text(token("alice", seconds=-3600))
+    with pytest.raises(Denied, match="refused the OAUTHBEARER login"):
+        secured("SASL", **oauth)
+
+
+@pytest.fixture
+def token_service(folder):
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(self.rfile.read(int(self.headers["Content-Length"])))
+            given = base64.b64decode(self.headers["Authorization"].removeprefix("Basic "))
+            self.send_response(200 if given.decode() == f"client:{PASSWORD}" else 401)
+            self.end_headers()
+            self.wfile.write(
+                json.dumps({"access_token": token("alice"), "expires_in": 600}).encode()
+            )
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "broker.pem")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield f"https://127.0.0.1:{server.server_port}/token", requests
+        server.shutdown()
+
+
+def test_tokens_from_a_service_are_shared_until_they_age(secured, token_service, folder):
+    url, requests = token_service
+    oauth = login("client", mechanism="OAUTHBEARER") | {"oauth_token_url": url}
+    assert_works(secured("SASL", **oauth, oauth_scope="kafka write"))
+    assert requests == [b"grant_type=client_credentials&scope=kafka+write"]
+    with pytest.raises(Denied, match=r"oauth_token_url refused.*401"):
+        secured("SASL", **oauth | {"sasl_password": "wrong s3cret"})
+    with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+        secured("SASL", **oauth, tls_ca_file=folder / "stranger.crt")
+    assert len(requests) == 2
+
+
+def allow(kafka, kind, name, *operations):
+    rules = [
+        admin.AclBinding(kind, name, "literal", "User:bob", "*", operation, "allow")
+        for operation in operations
+    ]
+    for created in kafka.admin.create_acls(rules).values():
+        created.result(PATIENCE)
+    kafka.topic()  # Once the broker knows of this, it knows of the rules.
+
+
+def test_each_missing_permission_is_named(secured, kafka):
+    topic, hidden = kafka.topic(), kafka.topic()
+    kafka.produce(topic, [b"v"])
+    allow(kafka, "topic", topic, "describe")
+    session = secured("SASL", **login("bob"))
+    cluster, group = session.cluster, session.settings.group_id
+    with pytest.raises(Denied, match=f"describe the topic {hidden}"):
+        cluster.partitions(hidden)
+    with pytest.raises(Denied, match=f"settings of the topic {topic}"):
+        cluster.topic_config(topic)
+    with pytest.raises(
+        Denied, match=r"--topic new --partitions 3 --config cleanup\.policy=compact"
+    ):
+        cluster.create_topic("new", 3, {"cleanup.policy": "compact"})
+    with pytest.raises(Denied, match="transactional ids"):
+        session.producer("mine")
+    with pytest.raises(Denied, match=f"{group}.*Read on the group"):
+        session.member(topic).joined()
+    allow(kafka, "group", group, "read")
+    with pytest.raises(Denied, match=f"{topic}.*access to the topic"):
+        session.member(topic).take(1)
+    with pytest.raises(Denied, match=f"{topic}.*access to the topic"):
+        session.read(topic)
+    allow(kafka, "topic", hidden, "write")
+    with pytest.raises(Refused, match=f"{topic}.*access to the topic"):
+        session.publish(topic, [b"v"])
+    session.publish(hidden, [b"v"])
