@@ -31,6 +31,9 @@ from quesift.records.rejection import Reason, RegistryUnavailable
 from quesift.settings.input import InputSettings
 from tests.support.decoding import WARMUP, Seen, batch_of, decode, readings
 from tests.support.registry import MockRegistry
+from tests.support.scene import Scene, has_partitions, metric, turn_until
+from tests.support.traffic import Record
+from tests.support.wire import Wire
 
 GOOD = readings(80)
 ROWS = [list(record.values()) for record in GOOD]
@@ -189,6 +192,29 @@ def test_an_outage_changes_nothing_and_the_batch_can_be_tried_again(registry, cl
     registry.failure = None
     seen.add(decoder.decode(batch))
     assert (seen.rows, seen.rejections) == (ROWS, {})
+
+
+@pytest.mark.parametrize("kafka_client", ["kafka-python", "librdkafka"])
+def test_the_daemon_waits_out_an_outage_and_loses_nothing(kafka, registry, client, kafka_client):
+    batch = written(
+        (lambda record, _: record, GOOD),
+        (avro(client, "abc", conf()), GOOD),
+        (protobuf(client, "abc", conf(header_schema_id_serializer)), GOOD),
+    )
+    records = [Record(None, value, batch.headers(i)) for i, value in enumerate(batch.values)]
+    plain = {"entity": None, "timestamp": None, "counters": [], "registry": {"url": registry.url}}
+    scene = Scene(Wire(kafka.servers), kafka={"client": kafka_client}, input=plain)
+    scene.send(records[: len(GOOD)])
+    registry.failure = 503
+    with scene.daemon() as daemon:
+        turn_until(daemon, lambda: has_partitions(daemon) and scene.caught_up())
+        scene.send(records[len(GOOD) :])
+        turn_until(daemon, lambda: not daemon.health.readiness()[0])
+        assert metric(daemon, "quesift_records_total") == len(GOOD)
+        registry.failure = None
+        turn_until(daemon, lambda: scene.caught_up() and daemon.health.readiness()[0])
+    assert [result["offset"] for result in scene.results()] == list(range(len(records)))
+    assert not scene.read("rejected")
 
 
 def test_when_the_registry_goes_away_known_schemas_still_work():
