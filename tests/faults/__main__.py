@@ -9,8 +9,9 @@ from itertools import product
 from pathlib import Path
 
 from tests.faults.audit import passed
+from tests.faults.cluster import private_cluster
 from tests.faults.trial import DELIVERIES, trial
-from tests.support.kafka import CLIENTS, private_broker
+from tests.support.kafka import CLIENTS
 
 
 def main():
@@ -25,8 +26,8 @@ def main():
     say = partial(print, flush=True)
     folder = Path(tempfile.mkdtemp(prefix="quesift-faults-"))
     say(f"Logs are in {folder}, and stay there unless the test passes.")
-    with private_broker(folder / "broker") as broker:
-        report = trial(broker, folder, cases, options.records, options.faults, options.seed, say)
+    with private_cluster(folder) as cluster:
+        report = trial(cluster, folder, cases, options.records, options.faults, options.seed, say)
     verdicts = {case: passed(counts, case[1]) for case, counts in report.items()}
     for case, counts in report.items():
         say(*case, "passed" if verdicts[case] else "FAILED", counts)

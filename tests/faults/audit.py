@@ -5,9 +5,7 @@ from collections import Counter
 
 from xxhash import xxh3_64_intdigest
 
-from quesift.service.state_format import chunk_key, key_prefix, read_bookmark
-from quesift.transport.interface import Partition
-from tests.faults.group import INPUT
+from tests.support.scene import orphans
 
 
 def _result(message):
@@ -45,16 +43,6 @@ def compacted_chunks(group):
     return len(deleted - present)
 
 
-def orphans(group):
-    """Chunks that no commit names and nothing has deleted."""
-    live = {m.key(): m.value() is not None for m in group.wire.scan(f"{group.name}.state")}
-    for commit in group.commits():
-        prefix = key_prefix(group.name, Partition(INPUT, commit.partition))
-        for chunk in read_bookmark(commit.metadata).chunks():
-            assert live.pop(chunk_key(prefix, *chunk))
-    return sum(live.values())
-
-
 def audit(group, expected):
     """Counts. Duplicates are allowed at least once, but each copy must be the same."""
     seen, differing = Counter(), 0
@@ -74,7 +62,7 @@ def audit(group, expected):
         "restores": logs.count("Restored"),
         "rewinds": logs.count("Going back to the last commit"),
         "compacted": compacted_chunks(group),
-        "orphans": orphans(group),
+        "orphans": orphans(group.wire, group.name, group.commits()),
     }
 
 

@@ -1,24 +1,60 @@
 """The short form of the fault test, and what else needs a broker that may be harmed."""
 
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import pytest
 
 from tests.faults.audit import passed
+from tests.faults.cluster import private_cluster
 from tests.faults.trial import DELIVERIES, trial
-from tests.support.kafka import CLIENTS, private_broker
+from tests.support.kafka import CLIENTS
+from tests.support.replica import eventually
+from tests.support.scene import Scene, metric, turn_until
+from tests.support.traffic import traffic
+from tests.support.wire import Wire
 
 
 @pytest.fixture(scope="module")
-def broker(tmp_path_factory):
-    with private_broker(tmp_path_factory.mktemp("broker")) as broker:
-        yield broker
+def cluster(tmp_path_factory):
+    with private_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
 
 
-def test_every_kind_of_fault_leaves_the_results_of_an_undisturbed_run(broker, tmp_path):
-    report = trial(broker, tmp_path, list(product(CLIENTS, DELIVERIES)), 20_000, 6, seed=0)
+def test_every_kind_of_fault_leaves_the_results_of_an_undisturbed_run(cluster, tmp_path):
+    report = trial(cluster, tmp_path, list(product(CLIENTS, DELIVERIES)), 20_000, 6, seed=0)
     for (_, delivery), counts in report.items():
         assert passed(counts, delivery), report
         assert all(counts[name] for name in ("kill", "pause", "join", "leave", "broker")), report
         assert counts["restores"] >= 3
         assert counts["compacted"] > 0
+
+
+def test_a_frozen_broker_holds_the_daemon_back_until_it_thaws(cluster, client, monkeypatch, caplog):
+    caplog.set_level("INFO", "quesift")
+    monkeypatch.setattr("quesift.transport.producer.BACKLOG_BYTES", 100_000)
+    monkeypatch.setattr("quesift.transport.consumer.POLL_RECORDS", 500)
+    scene = Scene(Wire(cluster.servers), kafka={"client": client}, metrics={"liveness_timeout": 2})
+    scene.send(traffic(6000))
+    seen = []
+
+    def thaw():
+        try:
+            eventually(lambda: "waiting for Kafka" in daemon.health.readiness()[1], "a wait", 30)
+            seen.extend([daemon.health.liveness()[0], metric(daemon, "quesift_records_total")])
+        finally:
+            cluster.broker.send_signal(signal.SIGCONT)
+
+    with scene.daemon(state={"checkpoint_interval": "1h"}) as daemon:
+        while not metric(daemon, "quesift_records_total"):
+            daemon.turn()
+        cluster.broker.send_signal(signal.SIGSTOP)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(thaw)
+            turn_until(daemon, lambda: metric(daemon, "quesift_records_total") == 6000)
+    alive, read = seen
+    assert alive
+    assert read <= 1500
+    assert "Resumed" in caplog.text
+    assert scene.results() == scene.uninterrupted()

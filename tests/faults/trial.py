@@ -54,9 +54,9 @@ def schedule(rounds, rng):
     return faults[:rounds]
 
 
-def trial(broker, folder, cases, records, faults, seed, say=lambda text: None):
+def trial(cluster, folder, cases, records, faults, seed, say=lambda text: None):
     """Returns the counts for each (client, delivery). The last fault kills every replica."""
-    rng, wire = random.Random(seed), Wire(broker.servers)
+    rng, wire = random.Random(seed), Wire(cluster.servers)
     feed = Feed(wire, records, _SLICES * (faults + 1), seed)
     with ExitStack() as stack:
 
@@ -72,7 +72,7 @@ def trial(broker, folder, cases, records, faults, seed, say=lambda text: None):
         _feed_and_catch_up(feed, groups)
         for number, fault in enumerate(schedule(faults - 1, rng), 1):
             say(f"fault {number} of {faults}: {fault}, at {feed.offset * PARTITIONS} records")
-            _round(fault, feed, groups, broker, rng)
+            _round(fault, feed, groups, cluster, rng)
         for each in groups:
             each.catch_up(feed.offset)
             each.wake()
@@ -100,7 +100,7 @@ def _feed_and_catch_up(feed, groups):
         group.catch_up(feed.offset)
 
 
-def _round(fault, feed, groups, broker, rng):
+def _round(fault, feed, groups, cluster, rng):
     """The fault comes while records flow. One in four comes during the last one's recovery."""
     if fault == "broker":
         for group in groups:
@@ -110,8 +110,7 @@ def _round(fault, feed, groups, broker, rng):
         feed.send()
         time.sleep(rng.uniform(0, 0.12))
         if step == moment and fault == "broker":
-            rng.choice([broker.kill, broker.kill, broker.stop])()
-            broker.start()
+            cluster.restart(crash=rng.random() < 0.75)
             for group in groups:
                 group.faults["broker"] += 1
         elif step == moment:

@@ -8,7 +8,9 @@ from quesift.records.batch import Batch
 from quesift.records.results import result_messages
 from quesift.service.daemon import Daemon
 from quesift.service.scorer import PartitionScorer
+from quesift.service.state_format import chunk_key, key_prefix, read_bookmark
 from quesift.settings import Settings
+from quesift.transport.interface import Partition
 from tests.support.kafka import unique
 from tests.support.replica import merged
 from tests.support.traffic import SETTINGS
@@ -83,11 +85,28 @@ class Scene:
 
     def state(self):
         """The state topic as compaction will leave it."""
-        latest = {message.key(): message.value() for message in self.wire.scan(self.state_topic)}
-        return {key: value for key, value in latest.items() if value is not None}
+        return _compacted(self.wire, self.state_topic)
+
+    def orphans(self):
+        return orphans(self.wire, self.group, [self.commit(number) for number in self.sent])
 
 
-def turn_until(daemon, condition, seconds=90):
+def _compacted(wire, topic):
+    latest = {message.key(): message.value() for message in wire.scan(topic)}
+    return {key: value for key, value in latest.items() if value is not None}
+
+
+def orphans(wire, group, commits):
+    """How many chunks are neither deleted nor named by a commit. Those named must be there."""
+    chunks = _compacted(wire, f"{group}.state")
+    for commit in commits:
+        prefix = key_prefix(group, Partition(commit.topic, commit.partition))
+        for chunk in read_bookmark(commit.metadata).chunks():
+            del chunks[chunk_key(prefix, *chunk)]
+    return len(chunks)
+
+
+def turn_until(daemon, condition, seconds=45):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the daemon never got there"

@@ -1,8 +1,10 @@
 """What the daemon's tests ask of the plain client: long topics, and commits with their metadata."""
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka.admin import NewPartitions
 
 from tests.support.kafka import PATIENCE, Kafka
+from tests.support.replica import eventually
 
 
 class Wire(Kafka):
@@ -12,7 +14,7 @@ class Wire(Kafka):
         self._producer = self.producer({"message.max.bytes": 20_000_000})
 
     def send(self, topic, records, partition=0):
-        """Unlike `produce`, this keeps one idempotent producer, which outlasts a broker's restart."""
+        """Through one idempotent producer, which outlasts a restart of the broker."""
         errors = []
         for key, value, headers in records:
             self._producer.produce(
@@ -23,8 +25,8 @@ class Wire(Kafka):
 
     def scan(self, topic, isolation="read_committed"):
         """Yields the topic's messages without holding them all."""
-        unread = set(range(self.partitions(topic)))
         with self._outsider("witness", isolation) as consumer:
+            unread = set(consumer.list_topics(topic, PATIENCE).topics[topic].partitions)
             consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
             while unread:
                 for message in consumer.consume(10_000, 0.02):
@@ -50,3 +52,14 @@ class Wire(Kafka):
         options = {"group.id": group, "isolation.level": isolation, "enable.auto.commit": False}
         options |= {"enable.partition.eof": True, "fetch.wait.max.ms": 10}
         return Consumer(self._config | options | {"fetch.queue.backoff.ms": 10})
+
+    def delete_before(self, topic, offset):
+        for done in self.admin.delete_records([TopicPartition(topic, 0, offset)]).values():
+            done.result(PATIENCE)
+
+    def grow(self, topic, partitions):
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result(PATIENCE)
+        eventually(
+            lambda: len(self._producer.list_topics(topic).topics[topic].partitions) == partitions,
+            f"{topic} to grow",
+        )

@@ -1,0 +1,118 @@
+"""Each step of a checkpoint failing, on real Kafka."""
+
+from itertools import count
+
+import pytest
+
+from quesift.service.checkpoint import Checkpoints
+from quesift.service.publisher import Publisher
+from quesift.transport.interface import Aborted, Rebalancing, Refused
+from tests.support.scene import Crash, Scene, crashing, has_partitions, metric, turn_until
+from tests.support.traffic import Record, traffic
+from tests.support.wire import Wire
+
+RECORDS = list(traffic(2400))
+DELIVERIES = ["at_least_once", "exactly_once"]
+
+
+def fail(monkeypatch, method, error, call=1):
+    """One call of a Publisher's method raises instead. Gives a list that then stops being empty."""
+    real, calls, failed = getattr(Publisher, method), count(1), []
+
+    def failing(self, *arguments):
+        if next(calls) != call:
+            return real(self, *arguments)
+        self.open().flush(30)
+        failed.append(error)
+        raise error
+
+    monkeypatch.setattr(Publisher, method, failing)
+    return failed
+
+
+def distinct(results):
+    return [result for index, result in enumerate(results) if result != results[index - 1]]
+
+
+@pytest.mark.parametrize("delivery", DELIVERIES)
+@pytest.mark.parametrize("step", ["results", "state", "commit", "deletion"])
+def test_a_crash_at_any_step_loses_nothing_and_leaves_no_orphan(kafka, monkeypatch, step, delivery):
+    scene = Scene(Wire(kafka.servers), kafka={"delivery": delivery})
+    scene.send(RECORDS[:400])
+    with crashing(scene.daemon()) as daemon:
+        turn_until(daemon, scene.caught_up)
+        if step == "deletion":
+            monkeypatch.setattr(Checkpoints, "_delete_garbage", crash)
+        else:
+            method, call = {
+                "results": ("confirm", 1),
+                "state": ("confirm", 2),
+                "commit": ("commit", 1),
+            }[step]
+            fail(monkeypatch, method, Crash(), call)
+        scene.send(RECORDS[400:2000])
+        turn_until(daemon, lambda: False)
+    monkeypatch.undo()
+    assert scene.commit().offset >= 400
+
+    scene.send(RECORDS[2000:])
+    scene.run()
+    results = scene.results()
+    assert (results if delivery == "exactly_once" else distinct(results)) == scene.uninterrupted()
+    assert scene.orphans() == 0
+
+
+def crash(*_):
+    raise Crash
+
+
+@pytest.mark.parametrize("delivery", DELIVERIES)
+def test_a_commit_refused_by_a_changing_group_is_made_later(kafka, monkeypatch, delivery):
+    scene = Scene(Wire(kafka.servers), kafka={"delivery": delivery})
+    scene.send(RECORDS)
+    failed = fail(monkeypatch, "commit", Rebalancing(), call=2)
+    daemon = scene.run()
+    assert failed
+    assert metric(daemon, "quesift_checkpoint_failures_total") == 1
+    assert metric(daemon, "quesift_recoveries_total") == 0
+    assert scene.results() == scene.uninterrupted()
+
+
+def test_an_aborted_transaction_is_done_again_with_all_that_was_in_it(kafka, client, monkeypatch):
+    scene = Scene(Wire(kafka.servers), kafka={"client": client, "delivery": "exactly_once"})
+    incidents = {"output": {"incident_topic": f"{scene.topic}.incidents"}}
+    scene.send(RECORDS[:900])
+    with scene.daemon(**incidents) as daemon:
+        turn_until(daemon, scene.caught_up)
+        failed = fail(monkeypatch, "commit", Aborted())
+        scene.send(RECORDS[900:])
+        turn_until(daemon, lambda: failed and scene.caught_up())
+    assert metric(daemon, "quesift_recoveries_total") == 1
+    assert scene.results() == scene.uninterrupted()
+    for topic in ("scores", "rejected", "incidents"):
+        seen = [message.value() for message in scene.read(topic)]
+        assert len(set(seen)) == len(seen) > 0
+
+
+@pytest.mark.parametrize("delivery", DELIVERIES)
+@pytest.mark.parametrize(("topic", "value"), [("scores", RECORDS[0].value), ("rejected", b"{")])
+def test_no_commit_passes_a_refused_record(kafka, client, delivery, topic, value):
+    scene = Scene(Wire(kafka.servers), kafka={"client": client, "delivery": delivery})
+    # A compacted topic refuses a record that has no key.
+    kafka.topic(1, {"cleanup.policy": "compact"}, f"{scene.topic}.{topic}")
+    scene.send([Record(None, value)])
+    with pytest.raises(Refused, match=f"{scene.topic}.{topic}"):
+        scene.run(input={"entity": None})
+    assert scene.commit().offset == 0
+
+
+def test_an_idle_daemon_writes_nothing(kafka):
+    scene = Scene(Wire(kafka.servers))
+    scene.send(RECORDS[:500])
+    scene.run()
+    with scene.daemon() as daemon:
+        turn_until(daemon, lambda: has_partitions(daemon))
+        for _ in range(10):
+            daemon.turn(0.02)
+    assert metric(daemon, "quesift_state_written_bytes_total") == 0
+    assert metric(daemon, "quesift_checkpoint_duration_seconds_count") <= 2

@@ -1,0 +1,57 @@
+from contextlib import closing
+
+import pytest
+
+from quesift.errors import QuesiftError
+from quesift.service.health import Health
+from quesift.service.topics import STATE_CONFIG, prepare_topics
+from quesift.service.waiting import Waiting
+from quesift.transport.connect import connect
+from quesift.transport.interface import MAX_RECORD_BYTES, Denied
+from tests.support.scene import Scene
+from tests.support.wire import Wire
+
+
+@pytest.fixture
+def scene(kafka):
+    return Scene(Wire(kafka.servers), partitions=3)
+
+
+@pytest.fixture
+def cluster(scene):
+    with closing(connect(scene.settings().kafka)) as cluster:
+        yield cluster
+
+
+def prepare(cluster, scene):
+    return prepare_topics(cluster, scene.settings(), Waiting(Health(60), grace=1))
+
+
+def test_topics_are_made_as_wide_as_the_input_and_the_state_is_compacted(cluster, scene):
+    topics = prepare(cluster, scene)
+    assert topics.incidents is None
+    assert [scene.wire.partitions(topic.name) for topic in topics if topic] == [3, 3, 3]
+    assert cluster.topic_config(scene.state_topic).items() >= STATE_CONFIG.items()
+
+
+@pytest.mark.parametrize("policy", ["delete", "compact,delete"])
+def test_a_state_topic_that_would_lose_models_is_refused(cluster, scene, policy):
+    scene.wire.topic(1, {"cleanup.policy": policy}, scene.state_topic)
+    with pytest.raises(QuesiftError, match=f"{scene.state_topic} has cleanup.policy={policy},"):
+        prepare(cluster, scene)
+
+
+def deny(*arguments):
+    raise Denied(f"may not: {arguments}")
+
+
+def test_every_topic_that_may_not_be_made_is_named_at_once(cluster, scene, monkeypatch):
+    monkeypatch.setattr(cluster, "create_topic", deny)
+    with pytest.raises(Denied, match=r"(?s)\.scores.*\.rejected.*\.state.*cleanup\.policy"):
+        prepare(cluster, scene)
+
+
+def test_settings_that_may_not_be_read_are_assumed_aloud(cluster, scene, monkeypatch, caplog):
+    monkeypatch.setattr(cluster, "topic_config", deny)
+    assert prepare(cluster, scene).state.record_bytes == MAX_RECORD_BYTES
+    assert "and cleanup.policy=compact" in caplog.text
