@@ -16,7 +16,7 @@ from quesift.cli.traffic import example_traffic
 RECORDS = 20_000
 START = 1_767_268_800
 PER_SECOND = 20
-WINDOW = "1200,1010"
+WINDOW = "1200,1052"
 
 
 def write_traffic(path: Path) -> None:

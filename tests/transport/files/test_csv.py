@@ -53,6 +53,7 @@ SAVED = {
     "sep line": "sep=;\n" + GERMAN,
     "group names": "Where,What,\n" + CLEAN,
     "units": HEADER + "\nname,deg,m3/h\n" + BODY,
+    "dashes for units": HEADER + "\n,-,-\n" + BODY,
     "double spacing": CLEAN.replace("\n", "\r\r\n"),
     "blank rows": "\n" + CLEAN.replace("\nBonn", "\n\n  \n,,\nBonn") + ",,\n\n",
     "separator after every line": CLEAN.replace("\n", ",\n"),

@@ -26,6 +26,7 @@ NOON = datetime(2024, 1, 31, 12)
         ([NOON.replace(tzinfo=UTC)], {"c": [NOON]}),
         ([NOON], {"c": ["2024-01-31 12:00:00.000"]}),
         ([[Decimal("1.5")]], {"c": [["1.5"]]}),
+        ([b"pump", b"\xff"], {"c": ["pump", "\\xff"]}),
         ([date(2024, 1, 31)], {"c": ["2024-01-31"]}),
         ([timedelta(minutes=1), None], {"c": [60, None]}),
     ],

@@ -169,7 +169,7 @@ def _is_units(row: list[str], numeric: list[bool]) -> bool:
 
 
 def _is_record(row: list[str], width: int, numeric: list[bool]) -> bool:
-    if len(row) != width or _counts_up(row):
+    if len(row) != width or _counts_up(row) or set("".join(row)) == {"-"}:
         return False
     parsed = [either_number(cell) for cell, wanted in zip(row, numeric, strict=True) if wanted]
     # A title has words in its first cell and nothing in the others.

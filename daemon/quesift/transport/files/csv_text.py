@@ -128,7 +128,8 @@ class Splitter:
                 # A cell in quotes may run on for more lines, past the end of the piece too.
                 cells, fault = self._one_row(chain([line], lines, iter(self._text.line, "")), start)
                 if fault:
-                    rejections[len(rows)], cells = _malformed(start, fault), [""] * width
+                    # Unlike an empty cell, "nan" leaves a column of numbers quick to convert.
+                    rejections[len(rows)], cells = _malformed(start, fault), ["nan"] * width
                 row = '"' + f'"{separator}"'.join([c.replace('"', '""') for c in cells]) + '"'
             rows.append(row)
             starts.append(start)

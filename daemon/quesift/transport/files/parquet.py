@@ -87,12 +87,21 @@ def _column(cells: Any) -> NDArray[Any]:
         return np.asarray(numbers).reshape(len(cells), -1)
     try:
         values = cells.to_pylist(maps_as_pydicts="lossy")
-        if not pa.types.is_string(kind):
+        if pa.types.is_nested(kind):
             values = msgspec.to_builtins(values, enc_hook=str)
-    except (ValueError, TypeError, OverflowError):
+        elif not pa.types.is_string(kind):
+            values = list(map(_plain, values))
+    except (ValueError, OverflowError):
         # Such as nanosecond times inside a list. As text, it matters only if it is a feature.
         values = [f"unreadable {kind}"] * len(cells)
     return np.fromiter(values, object, len(cells))
+
+
+def _plain(value: object) -> object:
+    """Some writers store text as bytes, and ids have types of their own."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return value if isinstance(value, str | int | None) else str(value)
 
 
 def _is_full_matrix(cells: Any) -> bool:
