@@ -6,7 +6,7 @@ from scipy.linalg import expm
 from scipy.stats import spearmanr
 
 from benchmarks.synthetic import poster
-from quesift.robust import exact_que, fit_que
+from quesift.robust import default_sharpness, exact_que, fit_que
 
 # Full width by columns, full width by rows, and sketched.
 SHAPES = [(400, 20), (40, 300), (900, 300)]
@@ -66,7 +66,8 @@ def test_a_full_width_fit_is_exact_to_the_tolerance(shape, tolerance):
     found = dense(sketched_que(rows, tolerance=tolerance, **options))
     expected = dense(exact_que(rows, **options))
     assert np.trace(found) == pytest.approx(1)
-    assert np.linalg.norm(found - expected, 2) < max(5 * tolerance, 1e-5)
+    # Below 1e-4, what is left is the error in the top eigenvalue, by which C is scaled.
+    assert np.linalg.norm(found - expected, 2) < max(5 * tolerance, 1e-4)
 
 
 @pytest.mark.parametrize("sharpness", [1, 4, 16, None])
@@ -95,6 +96,15 @@ def test_the_default_sharpness_finds_quiet_outliers_that_both_ends_miss():
     assert auc(sketched_que(rows).scores(rows), odd) > 0.98
     assert auc(sketched_que(rows, sharpness=4).scores(rows), odd) < 0.5
     assert auc(exact_que(rows, sharpness=1e4).scores(rows), odd) < 0.9
+
+
+def test_the_default_sharpness_keeps_a_lesser_direction_beside_a_strong_one():
+    rows = np.random.default_rng(0).normal(size=(2000, 300))
+    rows[:100, 0] += 40
+    rows[100:200, 1] += 20
+    odd = np.arange(2000) < 200
+    assert auc(sketched_que(rows).scores(rows), odd) > 0.9
+    assert auc(sketched_que(rows, sharpness=default_sharpness(300)).scores(rows), odd) < 0.85
 
 
 def test_no_square_matrix_is_built():

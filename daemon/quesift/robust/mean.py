@@ -1,16 +1,15 @@
 """The QUE filter: a mean that a minority of the rows cannot drag far, whatever the dimension."""
 
 from dataclasses import dataclass
-from math import ceil, log
+from math import ceil
 
 import numpy as np
 
 from quesift.robust.covariance import Covariance, as_rows, noise_edge, squared_lengths
-from quesift.robust.que import TOLERANCE, Que, sketched_que, top_directions
+from quesift.robust.que import TOLERANCE, Que, enough_sharpness, sketched_que, top_directions
 
 # The top eigenvalue of a clean sample wanders about the noise edge by less than this factor.
 SLACK = 1.1
-MAX_SHARPNESS = 48
 # Fewer than a lone fit takes: each round starts from the last, and ignores what is within SLACK.
 STEPS = 5
 
@@ -62,11 +61,8 @@ def que_filter(
         budget = int(2 * contamination * count) - (count - len(kept))
         if top.values[0] <= SLACK * bound or rounds == max_rounds or budget == 0:
             break
-        # Just sharp enough that the clean directions together weigh less than the top one:
-        # any sharper, and each round would deal with fewer of the bad directions.
         closeness = bound / float(top.values[0])
-        sharpness = min(MAX_SHARPNESS, ceil(log(2 * width) / (1 - closeness)))
-        que = sketched_que(covariance, top, sharpness, TOLERANCE, rng)
+        que = sketched_que(covariance, top, enough_sharpness(width, closeness), TOLERANCE, rng)
         # Clean rows reach the noise edge only in directions that their own noise chose. The
         # further the top direction stands out, the less of U those are.
         typical = variance * noise_edge(len(kept), 2)

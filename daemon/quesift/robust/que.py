@@ -8,12 +8,12 @@ top eigenvector alone.
 
 from dataclasses import dataclass
 from functools import lru_cache
-from math import exp, log, sqrt
+from math import ceil, exp, log, sqrt
 
 import numpy as np
 
 from quesift.robust import chebyshev
-from quesift.robust.covariance import Covariance, as_rows, squared_lengths
+from quesift.robust.covariance import Covariance, as_rows, noise_edge, squared_lengths
 from quesift.robust.sketch import hadamard_sketch
 from quesift.robust.subspace import Eigenpairs, leading
 
@@ -54,8 +54,17 @@ class Que:
 
 
 def default_sharpness(width: int) -> float:
-    """Grows with log d, since one direction has to outweigh the d others together."""
+    """The sharpness for rows in which no direction stands out much, and the default's upper end."""
     return max(4.0, 2.5 * log(width))
+
+
+def enough_sharpness(width: int, closeness: float) -> int:
+    """The sharpness at which the top direction outweighs all the ordinary ones together.
+
+    `closeness`, below 1, is their variance over the top one's. Any sharper, and lesser directions
+    that also stand out are lost. A whole number lets fits share a Chebyshev series.
+    """
+    return max(4, ceil(log(width) / (1 - closeness)))
 
 
 def fit_que(
@@ -70,12 +79,13 @@ def fit_que(
 ) -> Que:
     """Fit U to `rows` (n, d) by a Chebyshev expansion applied to a Hadamard sketch, in O(nd).
 
-    `centre` defaults to the weighted mean. The expansion of U's square root errs by at most
-    `tolerance` times that root's norm. `warm` is the `basis` of an earlier fit.
+    `centre` defaults to the weighted mean. `sharpness` defaults to between log d and 2.5 log d, and
+    at least 4: the less the top direction stands out, the sharper. The expansion of U's square root
+    errs by at most `tolerance` times that root's norm. `warm` is the `basis` of an earlier fit.
     """
     covariance = Covariance(as_rows(rows), weights, centre)
     top = top_directions(covariance, rng, warm)
-    return sketched_que(covariance, top, _sharpness(sharpness, covariance), tolerance, rng)
+    return sketched_que(covariance, top, _sharpness(sharpness, covariance, top), tolerance, rng)
 
 
 def exact_que(
@@ -90,7 +100,7 @@ def exact_que(
     values, vectors = np.linalg.eigh(covariance.root.T @ covariance.root)
     top = Eigenpairs(np.maximum(values[::-1], 0), vectors[:, ::-1])
     scaled = top.values / (top.values[0] or 1)
-    factor = top.basis * np.exp(_sharpness(sharpness, covariance) * (scaled - 1) / 2)
+    factor = top.basis * np.exp(_sharpness(sharpness, covariance, top) * (scaled - 1) / 2)
     return _with_unit_trace(covariance, top, 0.0, factor)
 
 
@@ -199,9 +209,15 @@ def _root_series(sharpness: float, reach: float, tolerance: float, wide: bool) -
     return chebyshev.expand(root, tolerance)
 
 
-def _sharpness(sharpness: float | None, covariance: Covariance) -> float:
+def _sharpness(sharpness: float | None, covariance: Covariance, top: Eigenpairs) -> float:
     if sharpness is None:
-        return default_sharpness(covariance.width)
+        count, width = covariance.root.shape
+        ordinary = (
+            float(np.vdot(covariance.root, covariance.root)) / width * noise_edge(count, width)
+        )
+        closeness = ordinary / (float(top.values[0]) or 1)
+        most = default_sharpness(width)
+        return min(most, enough_sharpness(width, closeness)) if closeness < 1 else most
     if not sharpness >= 0:
         raise ValueError(f"sharpness must be at least 0, got {sharpness}")
     return sharpness
