@@ -38,6 +38,14 @@ def online_isolation_forest(rows: np.ndarray, seed: int) -> np.ndarray:
     return _one_by_one(rows, forest.score, forest.update)
 
 
+def online_isolation_forest_in_one_call(rows: np.ndarray, seed: int) -> np.ndarray:
+    """The library's fastest way. It learns a row before scoring it, so only speed is measured."""
+    from rcf3 import OnlineIForest
+
+    forest = OnlineIForest(rows.shape[1], seed=seed)
+    return np.array(list(map(forest.update_and_score, rows.tolist())))
+
+
 def half_space_trees(rows: np.ndarray, seed: int) -> np.ndarray:
     from river import anomaly, preprocessing
 

@@ -13,6 +13,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.markdown import print_table
 from benchmarks.peers import CONTROL, PEERS, Scorer
 from benchmarks.streams import KINDS, Stream, suite
+from quesift.records.batch import Table
+from quesift.service.scorer import PartitionScorer
+from quesift.settings import Settings
 
 # By detector, then by a stream's kind and name: ROC AUC and average precision for each seed.
 Results = dict[str, dict[tuple[str, str], list[tuple[float, float]]]]
@@ -20,10 +23,6 @@ Results = dict[str, dict[tuple[str, str], list[tuple[float, float]]]]
 
 def product(rows: np.ndarray, seed: int) -> np.ndarray:
     """The scores that `quesift score` gives these rows as a .npy file, with default settings."""
-    from quesift.records.batch import Table
-    from quesift.service.scorer import PartitionScorer
-    from quesift.settings import Settings
-
     scorer = PartitionScorer(Settings.model_validate({"detector": {"seed": seed}}), "stream", 0)
     parts = [scorer.process(Table("stream", 0, range(len(rows)), {"": rows})), scorer.finish()]
     return np.concatenate([part.score for part in parts])
