@@ -56,7 +56,7 @@ class Member:
     """Resumes from the group's commits, and commits what it has read when a partition goes."""
 
     def __init__(self, resume):
-        self.consumer = None
+        self.consumer, self.timeout = None, 0.02
         self.owned, self.events, self.batches, self.reached = set(), [], [], {}
         self._resume = resume
 
@@ -64,8 +64,8 @@ class Member:
     def values(self):
         return [value for batch in self.batches for value in batch.values]
 
-    def poll(self, timeout=0.02):
-        for batch in self.consumer.poll(timeout):
+    def poll(self):
+        for batch in self.consumer.poll(self.timeout):
             partition = Partition(batch.topic, batch.partition)
             assert partition in self.owned
             self.reached[partition] = Commit(batch.offsets[-1] + 1)

@@ -3,6 +3,7 @@ import time
 
 import pytest
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
 
 from quesift.transport.interface import Aborted, Commit, Partition, Rebalancing
 from quesift.transport.tuning import POLL_BYTES, POLL_RECORDS
@@ -132,6 +133,16 @@ def test_a_member_keeps_its_place_while_it_does_not_poll(kafka, open_session):
     time.sleep(3)
     member.consumer.commit({Partition(topic, 0): Commit(0)})
     assert [name for name, *_ in member.linger(0.1).events] == ["assigned"]
+
+
+def test_partitions_added_to_a_topic_are_assigned(kafka, open_session, monkeypatch):
+    monkeypatch.setattr("quesift.transport.tuning.METADATA_AGE_MS", 200)
+    topic = kafka.topic()
+    member = open_session(kafka.servers).member(topic).joined()
+    kafka.admin.create_partitions([NewPartitions(topic, 3)])[topic].result(PATIENCE)
+    member.timeout = 0  # So that the rejoin outlasts the poll that starts it.
+    member.until(lambda: len(member.owned) == 3)
+    assert [name for name, _ in member.events] == ["assigned", "assigned"]
 
 
 def test_what_the_listener_raises_comes_out_of_poll(kafka, session):

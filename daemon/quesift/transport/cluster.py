@@ -9,7 +9,6 @@ from typing import Protocol, TypeVar
 from quesift.records.batch import Batch
 from quesift.settings.kafka import KafkaSettings
 from quesift.transport.client import Client
-from quesift.transport.credentials import Credentials
 from quesift.transport.failures import Failure, Kind
 from quesift.transport.interface import Bounds, Denied, Partition, TransportError, Unavailable
 
@@ -32,7 +31,6 @@ class Reader(Protocol):
 class BaseCluster(Client):
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        self._credentials = Credentials(settings)
         try:
             self._request("connect", self._connect)
         except Unavailable as error:

@@ -1,5 +1,6 @@
 """What Kafka's error codes mean to the daemon and to its user, whichever client reports them."""
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ _KINDS = {
     }.items()
     for code in codes
 }
+_TLS_REFUSAL = re.compile(r"certificate.verify|alert.(bad.cert|cert|unknown.ca|handshake)", re.I)
 _CURES = {
     10: "Raise the topic's max.message.bytes.",
     23: "Another program uses this group. Change kafka.group_id.",
@@ -55,6 +57,11 @@ class Failure(NamedTuple):
     def from_broker(cls, code: int, text: str) -> "Failure":
         cure = f". {_CURES[code]}" if code in _CURES else ""
         return cls(_KINDS.get(code, Kind.OTHER), text.rstrip(".") + cure)
+
+    @classmethod
+    def from_connection(cls, text: str) -> "Failure":
+        """Neither client has a code for a certificate that the other side turned down."""
+        return cls(Kind.TLS if _TLS_REFUSAL.search(text) else Kind.PASSING, text)
 
     def error(self, settings: KafkaSettings, task: str) -> TransportError:
         """`task` completes the sentence "Could not ..."."""

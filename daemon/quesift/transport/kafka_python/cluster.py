@@ -5,18 +5,28 @@ from typing import Any
 
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource, OffsetSpec
-from kafka.net import KafkaConnectionManager, NetworkSelector
 
+from quesift.settings.kafka import KafkaSettings
 from quesift.transport.cluster import BaseCluster
+from quesift.transport.credentials import Credentials
 from quesift.transport.interface import MAX_RECORD_BYTES, Bounds, Listener, Partition
 from quesift.transport.kafka_python.consumer import KafkaPythonConsumer
-from quesift.transport.kafka_python.library import KafkaPythonClient, build, common_config
+from quesift.transport.kafka_python.library import (
+    Connections,
+    KafkaPythonClient,
+    build,
+    common_config,
+)
 from quesift.transport.kafka_python.producer import KafkaPythonProducer
 from quesift.transport.kafka_python.reader import KafkaPythonReader
 from quesift.transport.tuning import BATCH_BYTES
 
 
 class KafkaPythonCluster(KafkaPythonClient, BaseCluster):
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._common = common_config(settings, Credentials(settings))
+        super().__init__(settings)
+
     def consumer(self, topics: Sequence[str], listener: Listener) -> KafkaPythonConsumer:
         with self._trying("start a consumer"):
             return KafkaPythonConsumer(self._settings, self._common, topics, listener)
@@ -32,7 +42,6 @@ class KafkaPythonCluster(KafkaPythonClient, BaseCluster):
         self._admin.close()
 
     def _connect(self) -> None:
-        self._common = common_config(self._settings, self._credentials)
         _try_brokers(self._common)
         self._admin, _ = build(KafkaAdminClient, self._common)
 
@@ -82,8 +91,7 @@ def _check(code: int, message: str | None) -> None:
 
 def _try_brokers(config: dict[str, Any]) -> None:
     """Open one connection by hand: the clients retry a refused login, and report only a timeout."""
-    network = NetworkSelector(slow_task_threshold_secs=0)
-    manager = KafkaConnectionManager(network, **config)
+    manager = Connections(**config)
     brokers = manager.cluster.bootstrap_brokers()
     timeout_ms = config["bootstrap_timeout_ms"] / len(brokers)
 
@@ -96,11 +104,13 @@ def _try_brokers(config: dict[str, Any]) -> None:
     try:
         for broker in brokers:
             try:
-                network.run(log_in, broker)
+                manager.run(log_in, broker)
                 return
-            except (errors.RetriableError, OSError) as error:
+            except (errors.RetriableError, errors.InvalidReceiveError, OSError) as error:
                 if broker is brokers[-1]:
-                    raise errors.KafkaConnectionError(*error.args) from None
+                    raise errors.KafkaConnectionError(
+                        str(error).removeprefix("KafkaConnectionError: ")
+                    ) from None
     finally:
         manager.close()
-        network.close()
+        manager.loop.close()

@@ -117,7 +117,10 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         # A member that is dropped while it rejoins gets a new id, and its listener is not told.
         if group.member_id != self._owner or group.generation_id < 0:
             self._lose_all()
-        if group.state is MemberState.STABLE:
+        if group.state is MemberState.REBALANCING:
+            # A rejoin for new metadata that outlasts its poll would never be finished.
+            self._client._coordinator.request_rejoin()
+        elif group.state is MemberState.STABLE:
             assigned = {Partition(*partition) for partition in self._client.assignment()}
             added = assigned - self._owned
             for partition in added:

@@ -2,11 +2,11 @@
 
 import importlib.util
 import logging
-import re
 from collections.abc import Callable
 from typing import Any
 
 from kafka import errors
+from kafka.net import KafkaConnectionManager, NetworkSelector
 from kafka.net.compat import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
@@ -20,8 +20,6 @@ from quesift.transport.failures import Failure, Kind
 # Below this level the library logs its configuration and its requests, passwords included.
 logging.getLogger("kafka").setLevel(max(logging.WARNING, logging.getLogger("kafka").level))
 
-_TLS_REFUSAL = re.compile(r"CERTIFICATE|ALERT")
-
 
 def describe(error: BaseException) -> Failure:
     text = str(error)
@@ -29,10 +27,8 @@ def describe(error: BaseException) -> Failure:
         return Failure.from_broker(error.errno, text)
     if isinstance(error, errors.CommitFailedError):
         return Failure(Kind.REBALANCING, text)
-    if isinstance(error, errors.KafkaConnectionError | OSError) and _TLS_REFUSAL.search(text):
-        return Failure(Kind.TLS, text)
-    if isinstance(error, errors.RetriableError | errors.UnknownBrokerIdError | OSError):
-        return Failure(Kind.PASSING, text)
+    if isinstance(error, errors.RetriableError | errors.UnknownBrokerIdError):
+        return Failure.from_connection(text)
     return Failure(Kind.OTHER, text)
 
 
@@ -78,12 +74,24 @@ def common_config(settings: KafkaSettings, credentials: Credentials) -> dict[str
     }
 
 
-class _Network(KafkaNetClient):  # type: ignore[misc]
+class Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """The library's connections, and the loop that serves them."""
+
     def __init__(self, **options: object) -> None:
-        # The loop thread waits its turn for the interpreter, which is not worth a warning.
-        super().__init__(**options, slow_task_threshold_secs=0)
+        # The loop's thread waits its turn for the interpreter, which is not worth a warning.
+        self.loop = NetworkSelector(**options, slow_task_threshold_secs=0)
+        super().__init__(self.loop, **options)
         # The clients take allow_auto_create_topics, but do not pass it on to where it is used.
         self.cluster.config["allow_auto_create_topics"] = False
+
+    def maybe_raise_auth_failure(self, node_id: object) -> None:
+        """The library would never try again, though the next token may be a good one."""
+
+
+class _Network(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **options: object) -> None:
+        connections = Connections(**options)
+        super().__init__(connections.loop, connections)
 
     def await_ready(self, node_id: object, timeout_ms: float = 30_000) -> bool:
         """The sender expects False. On an exception it drops a transaction's request for good."""

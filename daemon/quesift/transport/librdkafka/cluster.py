@@ -7,8 +7,10 @@ from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPar
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
+from quesift.settings.kafka import KafkaSettings
 from quesift.transport.cluster import BaseCluster
-from quesift.transport.failures import Failure, Kind
+from quesift.transport.credentials import Credentials
+from quesift.transport.failures import Kind
 from quesift.transport.interface import MAX_RECORD_BYTES, Bounds, Listener, Partition
 from quesift.transport.librdkafka.consumer import LibrdkafkaConsumer
 from quesift.transport.librdkafka.library import (
@@ -21,11 +23,16 @@ from quesift.transport.librdkafka.producer import LibrdkafkaProducer
 from quesift.transport.librdkafka.reader import LibrdkafkaReader
 from quesift.transport.tuning import BATCH_BYTES, CLIENT_ID
 
-_CONNECT_STEP = 0.5
+_CONNECT_STEP = 0.2
 
 
 class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
-    _admin: Any = None
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._common = common_config(settings, Credentials(settings))
+        self._admin: Any = None
+        self._cause: KafkaError | None = None
+        self._patience = _CONNECT_STEP
+        super().__init__(settings)
 
     def consumer(self, topics: Sequence[str], listener: Listener) -> LibrdkafkaConsumer:
         with self._trying("start a consumer"):
@@ -43,29 +50,22 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
 
     def _connect(self) -> None:
         if self._admin is None:
-            self._common = common_config(self._settings, self._credentials)
-            self._causes: dict[Kind, Failure] = {}
-            causes = self._causes
-
-            def note(error: KafkaError) -> None:
-                if error.code() != KafkaError._ALL_BROKERS_DOWN:
-                    causes[describe(error).kind] = describe(error)
-
-            self._admin = AdminClient(self._common | {"error_cb": note})
+            self._admin = AdminClient(self._common | {"error_cb": self._on_error})
         # A short wait gives a refused login its answer at once. A slow link gets longer ones.
-        self._patience = getattr(self, "_patience", _CONNECT_STEP / 2) * 2
-        self._admin.cluster_id(min(self._patience, self._settings.timeout / 2))
-
-    def _failure(self, error: Exception) -> Failure | None:
-        """A request only times out. Why the connection failed is told to the error callback."""
-        failure = super()._failure(error)
-        if failure and failure.kind is Kind.PASSING and self._admin is not None:
+        self._patience *= 2
+        try:
+            self._admin.cluster_id(min(self._patience, self._settings.timeout / 2))
+        except KafkaException:
+            # A request only times out. Why the connection failed is told to the callback.
             self._admin.poll(0)
-            for kind in (Kind.LOGIN, Kind.TLS):
-                if kind in self._causes:
-                    return self._causes.pop(kind)
-            return self._causes.get(Kind.PASSING, failure)
-        return failure
+            if self._cause is None:
+                raise
+            raise KafkaException(self._cause) from None
+
+    def _on_error(self, error: KafkaError) -> None:
+        is_telling = self._cause is not None and describe(self._cause).kind is not Kind.PASSING
+        if not is_telling and error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._cause = error
 
     def _partitions(self, topic: str) -> int:
         return partition_count(self._admin, topic, self._settings.timeout)
@@ -97,7 +97,7 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
         return Bounds(start, end)
 
     def _ask(self, method: Any, request: object, **options: object) -> Any:
-        self._admin.poll(0)
+        self._admin.poll(0)  # Log lines pile up until they are polled for.
         (future,) = method(request, request_timeout=self._settings.timeout, **options).values()
         return future.result()
 

@@ -18,7 +18,6 @@ _TOKEN_SECONDS = 10
 """The lifetime that librdkafka is told, so that it soon asks again and sees a renewed token."""
 
 _OWN_KINDS = {
-    KafkaError._TRANSPORT: Kind.PASSING,
     KafkaError._RESOLVE: Kind.PASSING,
     KafkaError._ALL_BROKERS_DOWN: Kind.PASSING,
     KafkaError._TIMED_OUT: Kind.PASSING,
@@ -39,6 +38,8 @@ _OWN_KINDS = {
 
 def describe(error: KafkaError) -> Failure:
     """Negative codes are librdkafka's own."""
+    if error.code() == KafkaError._TRANSPORT:
+        return Failure.from_connection(error.str())
     if error.code() < 0:
         return Failure(_OWN_KINDS.get(error.code(), Kind.OTHER), error.str())
     return Failure.from_broker(error.code(), error.str())
