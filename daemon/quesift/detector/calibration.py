@@ -7,13 +7,15 @@ from typing import Self
 import numpy as np
 
 # Bins are even in asinh of the standardised distance: fine in the bulk, and wide far out.
-BINS = 384
+BINS = 768
 LOWEST, HIGHEST = -3.0, 6.6
 _BIN_TOPS = np.sinh(np.linspace(LOWEST, HIGHEST, BINS + 1)[1:])
+LEAST_UNIT = 0.02
 MEMORY = 100_000
 # Counts are trusted while this many rows lie above; an exponential tail takes over from there.
 TRUSTED = 15
-LEAST_DECAY = 0.1
+LEAST_DECAY = 0.25
+WOBBLE = 0.04
 # The tail, in e-folds past its start. No sample supports more than a dozen, so the score then
 # grows only as a logarithm.
 _FOLDS = np.concatenate([[0], np.geomspace(12, 1e12, 40)])
@@ -28,10 +30,10 @@ class Yardstick:
     unit: float
 
     @classmethod
-    def fit(cls, sample: np.ndarray) -> Self:
+    def fit(cls, sample: np.ndarray, least: float = LEAST_UNIT) -> Self:
         ordered = np.sort(sample)
         middle, high = float(ordered[len(sample) // 2]), float(ordered[int(0.85 * len(sample))])
-        return cls(middle, max(high - middle, float(sample.std()) / 4, 0.002 * middle, 0.01))
+        return cls(middle, max(high - middle, float(sample.std()) / 4, 0.002 * middle, least))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         standard: np.ndarray = (values - self.middle) / self.unit
@@ -78,6 +80,8 @@ class Calibration:
         last = np.count_nonzero(above >= trusted) - 1
         first = max(np.count_nonzero(above >= 3 * trusted) - 1, 0)
         decay = max(counts[first:] @ (tops[first:] - tops[first]) / above[first], LEAST_DECAY)
+        # Refits move far distances by some percent, so a steeper tail would be one fit's alone.
+        decay = max(decay * (1 + above[first] ** -0.5), WOBBLE * tops[last])
         scores = log10(above[0]) - np.log10(above[: last + 1])
         self.distances = np.concatenate([tops[:last], tops[last] + decay * _FOLDS])
         self.scores = np.concatenate([scores[:last], scores[last] + _TAIL])

@@ -14,7 +14,7 @@ from quesift.detector.tiles import TILE
 
 HISTORY = 256
 ODDNESS_SPANS = (16, 64, 256)
-ECHO_SPANS = (16, 64)
+ECHO_SPANS = (16, 64, 256)
 ODDNESS_CAP = 4.0
 # Evidence, in standard deviations, at which the lift begins, is full, and a review is called.
 LIFT_FROM, LIFT_FULL, ALARM = 1.5, 5.0, 5.0
@@ -22,6 +22,7 @@ LIFT, ECHO_LIFT, MOST_LIFT = 0.8, 0.5, 1.6
 # The lift tapers to 0.6 at the default threshold, a factor of 4 in the chance of a false alarm.
 TAPER = ((1.0, 2.4), (1.0, 0.6 / MOST_LIFT))
 LEAST_ODDNESS = 0.6
+STICKY = 12.0
 MEMORY_TILES = 64
 # Row i of a tile picks the TILE rows before it out of that tile and the one before.
 _BEFORE = np.tri(TILE, 2 * TILE, TILE - 1, np.float32) - np.tri(TILE, 2 * TILE, -1, np.float32)
@@ -54,7 +55,7 @@ class Context:
 
     @property
     def sticky(self) -> bool:
-        return self.usual_echo > 1
+        return self.echo_variance > STICKY
 
     def read(self, scores: np.ndarray, vectors: np.ndarray, foreign: np.ndarray | None) -> Reading:
         """For whole tiles. Rows of a foreign regime are accounted for, and are no evidence."""
@@ -97,8 +98,8 @@ class Context:
         weight = 1 - float(np.exp(-len(tile_sums) / memory))
         oddness, echo = ((tile_sums**2).mean(axis=0) / TILE).tolist()
         self.usual_echo += weight * float(tile_sums[:, 1].mean()) / TILE
-        self.oddness_variance += weight * (max(oddness / 1.3, 1) - self.oddness_variance)
         self.echo_variance += weight * (max(echo / 1.3, 1) - self.echo_variance)
+        self.oddness_variance += weight * (max(oddness / 1.3, self.echo_variance**0.5 / 2, 1) - self.oddness_variance)
 
 
 def _evidence(totals: np.ndarray, spans: tuple[int, ...], variance: float) -> np.ndarray:

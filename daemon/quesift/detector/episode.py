@@ -37,7 +37,7 @@ class Episode:
         focus = Focus.fit(
             whitening.whiten(recent),
             whitening,
-            REACH * reference.reach,
+            REACH * reference.geometry.reach,
             None,
             rng,
             last.focus if last else None,
@@ -58,10 +58,10 @@ class Episode:
 def is_split(recent: np.ndarray, normal: np.ndarray, reference: Reference) -> bool:
     """Whether some recent points have moved and others not. Under drift all move together."""
     recent, normal = (
-        shortened(reference.space.whitening.whiten(p - reference.usual[:-1]), REACH * reference.reach)
+        shortened(reference.space.whitening.whiten(p - reference.traits.centre[: p.shape[1]]), REACH * reference.geometry.reach)
         for p in (recent, normal)
     )
-    for count in (64, 128):
+    for count in (64, 128, 224):
         if len(recent) >= count:
             direction = recent[-count:].sum(axis=0)
             along = recent[-count * 3 // 2 :] @ direction

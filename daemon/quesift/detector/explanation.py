@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quesift.detector.reference import Geometry
+from quesift.detector.geometry import Geometry
 from quesift.detector.tiles import product
 from quesift.robust.covariance import squared_lengths
 
@@ -14,8 +14,8 @@ CHANCE, TELLING = 2.0, 6.0
 
 def explain(
     points: np.ndarray, missing: np.ndarray | None, geometry: Geometry
-) -> tuple[np.ndarray, np.ndarray]:
-    """For whole tiles of points, each feature's share of the blame, and its expected coordinate.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For whole tiles of points, the shares of the blame, its total, and the expected point.
 
     A feature is expected at its mean given the others. Where that shows nothing, as for a row
     between two modes, the nearest centre is what was expected.
@@ -37,5 +37,5 @@ def explain(
     blame = np.maximum(surprise - CHANCE, surprise / 100 + 1e-12)
     if missing is not None:
         blame *= ~missing | missing.all(axis=1, keepdims=True)
-    blame /= np.einsum("ij->i", blame)[:, None]
-    return blame, expected
+    total = np.einsum("ij->i", blame)
+    return blame / total[:, None], total, expected

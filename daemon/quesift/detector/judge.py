@@ -5,19 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quesift.detector.calibration import Calibration
 from quesift.detector.context import Context, Reading
 from quesift.detector.episode import Episode
 from quesift.detector.explanation import explain
-from quesift.detector.level import Level
-from quesift.detector.reference import Distances, Reference
+from quesift.detector.level import UNTIED, Level
+from quesift.detector.reference import Measures, Reference
 from quesift.detector.regimes import Regimes
 from quesift.detector.tiles import TILE
 
-# Isolation gets a fifth of the false alarms that the overall distance gets.
-ISOLATION_HANDICAP = 0.7
-# A row this isolated is taken for an outlier, and not for the tail of the normal rows.
-WILD = 5.0
 FOREIGN_LIFT = 4.0
 
 
@@ -34,7 +29,7 @@ class Judged(NamedTuple):
     levelled: np.ndarray
     points: np.ndarray
     missing: np.ndarray | None
-    distances: Distances
+    measures: Measures
     vectors: np.ndarray
     reading: Reading
 
@@ -43,8 +38,6 @@ class Judged(NamedTuple):
 class Judge:
     level: Level
     reference: Reference
-    overall: Calibration
-    isolation: Calibration
     context: Context
     regimes: Regimes
     episode: Episode | None
@@ -52,27 +45,34 @@ class Judge:
     """Whether the time of day is among the features. A row is then judged by its neighbours
     alone, since a nightly job is far from the bulk and comes all at once."""
 
+    @property
+    def sticky(self) -> bool:
+        """Whether normal rows resemble their neighbours in time, so that recent ones always push
+        together and always look like a regime."""
+        return self.daily or self.context.sticky
+
     def judge(self, rows: np.ndarray, start: int) -> Judged:
         """Score whole tiles of input rows, the first at place `start`. Changes nothing."""
         levelled = self.level.remove(rows, start)
         points, missing = self.reference.space.points(levelled)
-        distances = self.reference.measure(points, missing)
-        own = isolation = self.isolation(distances.isolation)
-        if not self.daily:
-            own = np.maximum(self.overall(distances.overall), isolation - ISOLATION_HANDICAP)
-        que = distances.que
+        measures = self.reference.measure(points, missing)
+        own, wild = self.reference.scores(measures.distances, local=self.daily)
+        que = measures.que
         if self.episode:
-            que = self.episode.focus.scores(points, distances.whitened)
-            own = self.episode.sharpen(own, que)
-        foreign, regime = self.regimes.assign(points, distances.plain, own)
-        vectors = self.reference.vectors(points, distances)
+            que = self.episode.focus.scores(points, measures.whitened)
+            if not self.sticky:
+                own = self.episode.sharpen(own, que)
+        foreign, regime = self.regimes.assign(points, measures.plain, own)
+        vectors = self.reference.traits.vectors(points, measures.along)
         if len(self.regimes):
             vectors[foreign] = 0
         reading = self.context.read(own, vectors, foreign if len(self.regimes) else None)
-        score = own + FOREIGN_LIFT * foreign + (0 if self.daily else reading.lift)
+        score = own if self.daily else own + FOREIGN_LIFT * foreign + reading.lift
+        crowded = wild & ~foreign
+        reading.odd[:] |= np.count_nonzero(crowded.reshape(-1, TILE), axis=1) >= TILE // 4
         return Judged(
-            *(score, que, regime, own, foreign, isolation >= WILD),
-            *(levelled, points, missing, distances, vectors, reading),
+            *(score, que, regime, own, foreign, wild),
+            *(levelled, points, missing, measures, vectors, reading),
         )
 
     def explain(self, judged: Judged, flagged: np.ndarray, start: int) -> tuple[np.ndarray, ...]:
@@ -81,17 +81,23 @@ class Judge:
         wanted[flagged] = True
         in_tiles = np.flatnonzero(wanted.reshape(-1, TILE).any(axis=1).repeat(TILE))
         missing = None if judged.missing is None else judged.missing[in_tiles]
-        blame, expected = explain(judged.points[in_tiles], missing, self.reference.geometry)
+        blame, surprise, expected = explain(judged.points[in_tiles], missing, self.reference.geometry)
         picked = np.flatnonzero(wanted[in_tiles])
         levelled = self.reference.space.rows(expected[picked])
-        return blame[picked], self.level.restore(levelled, start + flagged)
+        return blame[picked], surprise[picked], self.level.restore(levelled, start + flagged)
 
     def levels(self, judged: Judged, count: int, start: int) -> np.ndarray:
         """(tiles, d + 1) Where the normal rows of each of the first tiles put level and gain."""
-        normal = ~(judged.foreign | judged.wild)[:count].reshape(-1, 1, TILE)
-        shares = normal / np.maximum(normal.sum(axis=2, keepdims=True), 1).astype(np.float32)
-        seen = self.reference.mean_traits(shares, judged.vectors[:count], judged.distances)
+        normal = ~(judged.foreign | judged.wild)[:count]
+        plain = judged.measures.plain[:count]
+        moved, grown = self.reference.traits.means(judged.vectors[:count], plain, normal)
         places = start + np.arange(TILE // 2, count, TILE)
         gain = self.level.gain(places)
-        offset = self.level.offset(places) + seen[:, :-1] * self.reference.stretch * np.exp(gain)
-        return np.concatenate([offset, gain + seen[:, -1:]], axis=1)
+        offset = self.level.offset(places) + moved * self.leverage * np.exp(gain)
+        return np.concatenate([offset, gain + grown], axis=1)
+
+    @property
+    def leverage(self) -> np.ndarray:
+        """(d,) The change of level that moves a point by 1; 0 for a feature that is not followed."""
+        space = self.reference.space
+        return np.where(space.scale.varied > UNTIED, space.scale.spread / space.weights, 0)

@@ -10,7 +10,7 @@ from quesift.detector.tiles import TILE
 
 MEMORY = 400.0
 # A change is followed once it is this many squared standard errors from none.
-SIGNIFICANT = 16.0
+SIGNIFICANT = 20.0
 # A feature that is often exactly its median is left alone, since moving it would break the ties.
 UNTIED = 0.7
 WANDERING = 100.0
@@ -39,8 +39,13 @@ class Trend:
         values: np.ndarray = self.line[0] + ahead[:, None] * self.line[1]
         return values
 
+    def move(self, by: np.ndarray) -> None:
+        """Correct the lines, and all that was observed, by a constant."""
+        self.sums += np.outer(self.weights[:2], by)
+        self.line[0] += by
+
     def learn(
-        self, places: np.ndarray, counts: np.ndarray, values: np.ndarray, noise: np.ndarray
+        self, places: np.ndarray, counts: np.ndarray, values: np.ndarray, noise: np.ndarray, freedom: float = 1.0
     ) -> None:
         """Take in the means `values` of `counts` rows around `places`; one row varies by `noise`."""
         moved, self.at = int(places[-1]) - self.at, int(places[-1])
@@ -62,16 +67,25 @@ class Trend:
         mean = self.sums[0] / w
         slope = (self.sums[1] - middle * self.sums[0]) / extent
         errors = noise / 2 + 1e-300
-        mean *= _belief(mean**2 * w / errors)
-        slope *= _belief(slope**2 * extent / errors)
+        mean *= _belief(mean**2 * w / errors, freedom)
+        slope *= _belief(slope**2 * extent / errors, freedom)
         self.line = np.array([mean - middle * slope, slope])
 
 
-def _belief(evidence: np.ndarray) -> np.ndarray:
+def freedom(centred: np.ndarray) -> float:
+    """How many independent features these rows are worth: tr(C)^2 / tr(C^2)."""
+    sample = centred[:: max(1, len(centred) // 192)]
+    sample = sample / (sample.std(axis=0) + 1e-9)
+    gram = sample @ sample.T
+    trace = float(gram.trace())
+    np.fill_diagonal(gram, 0)
+    return max(1.0, min(trace**2 / (float(np.vdot(gram, gram)) + 1e-9), sample.shape[1]))
+
+
+def _belief(evidence: np.ndarray, freedom: float) -> np.ndarray:
     """The share of each estimate to believe: by its own evidence, or by that of all together."""
-    count = len(evidence)
     together = float(np.minimum(evidence, SIGNIFICANT).mean())
-    shared = 1 - 1 / together if together > 1 + 6 * (2 / count) ** 0.5 else 0.0
+    shared = 1 - 1 / together if together > 1 + 4 * (2 / freedom) ** 0.5 + 12 / freedom else 0.0
     belief: np.ndarray = np.maximum(1 - (SIGNIFICANT / np.maximum(evidence, 1)) ** 2, shared)
     return belief
 
@@ -109,8 +123,12 @@ class Level:
             noise = np.where(off_line > 3 * noise, WANDERING * off_line, noise)
             means = means + level.offset(places)
             level.offset = Trend.flat(len(unit))
-            level.offset.learn(places, np.full(count, TILE), means, noise)
+            level.offset.learn(places, np.full(count, TILE), means, noise, freedom(seen))
         return level
+
+    @property
+    def moving(self) -> bool:
+        return bool(self.offset.line.any() or self.gain.line.any())
 
     def remove(self, rows: np.ndarray, start: int) -> np.ndarray:
         """`start` is the first row's place in the stream. Infinite values count as missing."""

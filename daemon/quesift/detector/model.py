@@ -139,6 +139,10 @@ class Detector:
     def _keep(self, tracker: Tracker) -> float:
         """The chance that a normal row enters the window."""
         memory, settings = self._memory, self.settings
+        if memory.daily and memory.clock.running:
+            # The window must never lose an hour of the day before that hour comes round again.
+            covered = min(settings.span, max(2 * DAY, memory.clock.seconds))
+            return settings.window * memory.pace.seconds / (memory.pace.rows * covered)
         if tracker.window.count < settings.window:
             return 1.0
         steady = 1 / UNTIMED_STRIDE
@@ -160,7 +164,13 @@ class Detector:
         spell = memory.spell
         spell.extend(period, troubled, memory.pace, clock.running)
         adoption = spell.verdict(clock, self.settings)
-        if adoption is Adoption.REPLACE:
+        if adoption and memory.daily:
+            # A new normal needs a whole day of its own, so it must last one and is learned in one.
+            if clock.seconds - spell.began < DAY:
+                return
+            self._memory = Memory(memory.unfinished, Warmup(memory.unfinished), True)
+            self._memory.refits = memory.refits
+        elif adoption is Adoption.REPLACE:
             memory.pace = Pace(spell.gone_rows, 0.68 * spell.gone_rows, spell.gone_seconds)
             self._start(spell.latest, tally)
         elif adoption is Adoption.JOIN:

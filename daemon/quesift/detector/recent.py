@@ -32,7 +32,7 @@ class Recent:
         tiles, width = HISTORY // TILE, rows.shape[1]
         return cls(
             np.resize(rows[::-1], (HISTORY, width))[::-1].reshape(tiles, TILE, width).copy(),
-            np.zeros((tiles, 2, TILE), np.float32),
+            np.zeros((tiles, 3, TILE), np.float32),
             np.zeros((tiles, TILE), bool),
             np.zeros((tiles, TILE), bool),
             np.zeros((tiles, width + 1)),

@@ -15,6 +15,7 @@ PENALTY = 10.0
 MOST_NORMAL = 0.02
 FEWEST_ROWS = 6
 MARGIN = 2.0
+SNUG = 1.5
 LEAST_RADIUS = 0.12
 
 
@@ -29,6 +30,8 @@ class Regimes:
     ids: np.ndarray
     births: np.ndarray
     """Model time at which each appeared."""
+    leaky: bool = False
+    """Whether normal rows kept some region from holding all of its regime."""
 
     @classmethod
     def none(cls, width: int) -> Self:
@@ -70,6 +73,7 @@ def find_regimes(
     rng: np.random.Generator,
     next_id: int,
     now: float,
+    least_radius: float,
 ) -> Regimes:
     """Means come from half of the recent points and are judged on the other half."""
     order = rng.permutation(len(recent))
@@ -99,14 +103,14 @@ def find_regimes(
     lowest = np.sort(_levels(normal, curvatures, directions), axis=1)[:, :most]
     # Each region may reach up to just before its first normal row, or its second, and so on.
     below = levels[:, None, :] < lowest[:, :, None] - 1e-4 * (1 + np.abs(lowest[:, :, None]))
-    least = np.where(flat, -np.inf, LEAST_RADIUS**2 * means.shape[1] - squared_lengths(means))
+    least = np.where(flat, -np.inf, least_radius**2 * means.shape[1] - squared_lengths(means))
     below &= (lowest > least[:, None])[:, :, None]
     below = below.astype(np.float32)
     cost = PENALTY * (np.arange(most) + 1) / len(normal) * len(tested)
     need = max(0.6 * min_share * len(tested), FEWEST_ROWS)
     favour = np.where(np.arange(len(means)) < len(known), 1.5, np.where(flat, 0.8, 1.0))
     free = np.ones(len(tested), np.float32)
-    chosen, edges = [], []
+    chosen, edges, leaky = [], [], False
     for _ in range(int(2 / min_share)):
         gains = below @ free - cost
         best = int((gains.max(axis=1) * favour).argmax())
@@ -119,7 +123,9 @@ def find_regimes(
             base = -float(means[best] @ means[best])
             members = np.sort(levels[best, held & (free > 0)])
             reach = float(members[int(0.9 * len(members))]) - base
-            edge = min(edge, base + MARGIN * reach + 0.01 - 1e-4 * base)
+            wanted = base + MARGIN * reach + 0.01 - 1e-4 * base
+            leaky |= edge < base + SNUG * reach
+            edge = min(edge, wanted)
             held = levels[best] <= edge
         chosen.append(best)
         edges.append(edge)
@@ -138,6 +144,7 @@ def find_regimes(
         np.array(edges, np.float32),
         np.array(ids, np.int64),
         np.array(births, float),
+        leaky or not curvatures[chosen].all(),
     )
 
 

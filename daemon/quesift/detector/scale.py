@@ -46,6 +46,8 @@ class Scale:
     spread: np.ndarray
     varied: np.ndarray
     """The share of each feature's values that are not its median."""
+    novelty: float
+    """How many spreads a change counts for in a feature that has never varied."""
 
     @classmethod
     def fit(cls, rows: np.ndarray, least: np.ndarray, rng: np.random.Generator) -> Self:
@@ -53,13 +55,16 @@ class Scale:
             rows = rows[rng.integers(len(rows), size=SAMPLE)]
         median, spread, varied = medians_and_spreads(rows)
         spread = np.maximum(spread, np.maximum(least, LEAST_SPREAD))
-        return cls(median, spread.astype(np.float32), varied.astype(np.float32))
+        # The more features have varied just once, the less surprising it is when another does.
+        once = np.count_nonzero((varied > 0) & (varied < 1.5 / len(rows)))
+        novelty = max(NOVELTY / (1 + once), GAUSSIAN_SPREAD)
+        return cls(median, spread.astype(np.float32), varied.astype(np.float32), float(novelty))
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         scaled: np.ndarray = rows - self.median
         scaled /= KNEE * self.spread
         if not self.varied.all():
-            limit = np.where(self.varied > 0, np.float32(np.inf), np.float32(NOVELTY / KNEE))
+            limit = np.where(self.varied > 0, np.float32(np.inf), np.float32(self.novelty / KNEE))
             np.minimum(np.maximum(scaled, -limit, out=scaled), limit, out=scaled)
         np.arcsinh(scaled, out=scaled)
         scaled *= KNEE

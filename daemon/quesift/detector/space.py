@@ -16,6 +16,7 @@ FILTERED = 0.1
 FILTER_VARIANCE = 2.0
 # A feature seen for this many independent values has half the weight of a well-known one.
 TRUSTED = 100.0
+CLOCK = 1.0
 LAG = 4
 
 
@@ -27,6 +28,8 @@ class Space:
     mean: np.ndarray
     weights: np.ndarray
     """At most 1, and low for a feature that wanders so slowly that its range is not yet known."""
+    memory: np.ndarray
+    """For how many rows each feature remembers its value."""
     whitening: Whitening
 
     def points(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -50,7 +53,7 @@ class Space:
 
     @classmethod
     def fit(
-        cls, rows: np.ndarray, scale: Scale, rng: np.random.Generator, last: Self | None, weigh: bool
+        cls, rows: np.ndarray, scale: Scale, rng: np.random.Generator, last: Self | None, *, daily: bool
     ) -> tuple[Self, np.ndarray]:
         """Fit the bulk of `rows`, which are in arrival order. Also returns each row's oddness.
 
@@ -61,9 +64,11 @@ class Space:
         missing = np.isnan(scaled)
         scaled[missing] = 0
         plain = squared_lengths(scaled)
+        memory = np.zeros(rows.shape[1], np.float32) if daily else _memory(scaled)
+        doubt = 1 + float(np.median(memory))
         if last is None:
             first = scaled[lowest(plain, 1 - TRIM)]
-            known = Whitening.fit(first - first.mean(axis=0), rng, None)
+            known = Whitening.fit(first - first.mean(axis=0), doubt, rng, None)
         else:
             known = last.whitening
         if missing.any():
@@ -76,9 +81,16 @@ class Space:
         )
         kept = scaled[bulk[filtered.weights > 0]]
         mean = kept.mean(axis=0)
-        whitening = Whitening.fit(kept - mean, rng, known)
-        weights = _weights(scaled) if weigh else np.ones_like(mean)
-        return cls(scale, mean, weights, whitening), oddness
+        whitening = Whitening.fit(kept - mean, doubt, rng, known)
+        weights = (1 + TRUSTED * memory / len(rows)) ** -0.5
+        weights /= weights.max()
+        if daily:
+            # The hour must count for as much as all the other features together.
+            weights[-2:] = max(1, CLOCK * (len(weights) - 2)) ** 0.5
+        return cls(scale, mean, weights, memory, whitening), oddness
+
+    def widened(self, points: np.ndarray, rng: np.random.Generator) -> Self:
+        return replace(self, whitening=self.whitening.widened(points, rng))
 
 
 def lowest(values: np.ndarray, share: float) -> np.ndarray:
@@ -88,14 +100,12 @@ def lowest(values: np.ndarray, share: float) -> np.ndarray:
     return low
 
 
-def _weights(scaled: np.ndarray) -> np.ndarray:
-    """Weights from how many independent values each feature has shown, by its autocorrelation."""
-    count = len(scaled)
+def _memory(scaled: np.ndarray) -> np.ndarray:
+    """Roughly for how many rows each feature remembers its value, by its autocorrelation."""
     sample = np.clip(scaled[-1024:], -3, 3)
     sample -= sample.mean(axis=0)
     lagged = np.einsum("ij,ij->j", sample[LAG:], sample[:-LAG])
     correlation = lagged / (np.einsum("ij,ij->j", sample, sample) + 1e-6)
-    memory = np.clip(correlation, 0, 0.999) ** 2
-    doubt = 1 + TRUSTED * 2 * LAG * memory / (1 - memory) / count
-    weights: np.ndarray = np.sqrt(doubt.min() / doubt)
-    return weights.astype(np.float32)
+    kept = np.minimum(np.abs(correlation), 0.999) ** 2
+    memory: np.ndarray = 2 * LAG * kept / (1 - kept)
+    return memory

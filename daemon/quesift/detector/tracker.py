@@ -1,5 +1,6 @@
 """Learning: the reviews that look for episodes and regimes, and take in the normal rows."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Self
@@ -10,9 +11,9 @@ from quesift.detector.calibration import Calibration
 from quesift.detector.context import HISTORY, Context
 from quesift.detector.episode import Episode, is_split
 from quesift.detector.judge import Judge, Judged
-from quesift.detector.level import Level
+from quesift.detector.level import Level, Trend
 from quesift.detector.recent import Recent
-from quesift.detector.reference import fit_reference
+from quesift.detector.reference import Reference
 from quesift.detector.regimes import Regimes, find_regimes
 from quesift.detector.tiles import TILE, padded, whole
 from quesift.detector.window import Window, held_out
@@ -21,12 +22,14 @@ from quesift.settings.detector import DetectorSettings
 
 # Tiles wait this long to be learned, since an episode is noticed only after it has begun.
 DELAY = 2
+ALLOW, MENDED = 0.3, 0.6
+PACE_ROWS = 128
 # SIFT looks at least this often, for a regime that is neither odd nor off centre.
 PATROL = 8192
 REFIT_SHARE = 1 / 3
 # Changes of the spread up to this size are followed even in an episode.
 SMALL_GAIN = 0.08
-SOFT = 0
+LEAST_RADIUS, MOVING_RADIUS = 0.1, 0.35
 
 
 @dataclass(slots=True)
@@ -60,10 +63,10 @@ class Tracker:
         levelled = level.remove(rows, 0)
         window = Window(levelled[:0], np.zeros(0, bool))
         window.add(levelled, np.zeros(len(rows), bool), settings.window)
-        reference, overall, isolation = _fit(window, level, rng, None, daily)
-        context = Context.empty(reference.vector_width)
+        reference = _fit(window, level, rng, None, daily)
+        context = Context.empty(len(reference.traits.centre))
         regimes = Regimes.none(rows.shape[1])
-        judge = Judge(level, reference, overall, isolation, context, regimes, None, daily)
+        judge = Judge(level, reference, context, regimes, None, daily)
         tested = min(whole(len(rows)), 4096)
         signals = judge.judge(rows[-tested:], len(rows) - tested).reading.signals
         signals[0] -= signals[0].mean()
@@ -81,11 +84,10 @@ class Tracker:
 
     def absorb(self, judged: Judged, count: int) -> bool:
         """Note the first `count` rows, in whole tiles. Returns whether a review is due."""
-        tiles, reading, distances = count // TILE, judged.reading, judged.distances
-        pair = np.array([distances.overall[:count], distances.isolation[:count]])
+        tiles, reading, distances = count // TILE, judged.reading, judged.measures.distances
         self.recent.append(
             rows=judged.levelled[:count].reshape(tiles, TILE, -1),
-            distances=pair.reshape(2, tiles, TILE).transpose(1, 0, 2),
+            distances=distances[:, :count].reshape(-1, tiles, TILE).transpose(1, 0, 2),
             foreign=judged.foreign[:count].reshape(tiles, TILE),
             wild=judged.wild[:count].reshape(tiles, TILE),
             levels=self.judge.levels(judged, count, self.place),
@@ -114,20 +116,55 @@ class Tracker:
         space, tiles = judge.reference.space, slice(recent.count - HISTORY // TILE, recent.count)
         points = space.locate(recent.latest(HISTORY))
         latest = points[-self.settled - 2 * TILE :]
-        held = None
-        if self.alarm:
+        if self.alarm or judge.regimes.leaky:
             held = space.locate(self.window.sample(512, rng, held=True))
             unexplained = points[~recent.foreign[tiles].ravel()]
-            if self.odd or (not judge.daily and is_split(unexplained, held, judge.reference)):
+            mixed = self.odd or judge.regimes.leaky
+            if mixed or (not judge.sticky and is_split(unexplained, held, judge.reference)):
+                if judge.level.moving and self._mend_level(held):
+                    return
                 judge.episode = Episode.fit(latest, held, judge.reference, rng, last)
                 recent.tainted[recent.count - DELAY : recent.count] = True
-        if judge.episode or len(judge.regimes) or not judge.context.sticky:
+        if not judge.sticky or recent.wild[recent.count - 2 : recent.count].mean() > 0.5 * settings.min_share:
             self._list_regimes(latest, settings, rng, now)
+        else:
+            judge.regimes = Regimes.none(points.shape[1])
         if len(judge.regimes):
             foreign = judge.regimes.contains(points, squared_lengths(points))
             recent.foreign[tiles] |= foreign.reshape(-1, TILE)
             judge.context.signals[:, foreign] = 0
             judge.context.last_tile[foreign[-TILE:]] = 0
+
+    def _mend_level(self, held: np.ndarray) -> bool:
+        """Where the level's own error explains an alarm, correct the level and drop the alarm."""
+        judge, level, reference = self.judge, self.judge.level, self.judge.reference
+        levelled = self.recent.latest(4 * TILE)[-min(4 * TILE, whole(self.settled + 2 * TILE)) :]
+        start = self.place - len(levelled)
+        rows = level.restore(levelled, np.arange(start, self.place))
+        points = reference.space.locate(levelled)
+        width = points.shape[1]
+        error = (points.clip(-3, 3).mean(axis=0) - reference.traits.centre[:width]) * judge.leverage
+        error *= np.exp(level.gain.line[0])
+        allowed = ALLOW * judge.leverage + 0.5 * np.abs(level.offset.line[1]) * (self.place - level.offset.at + 256)
+        still = replace(level, offset=Trend.flat(width), gain=Trend.flat(1))
+        moved = deepcopy(level)
+        moved.offset.move(error.clip(-allowed, allowed))
+
+        def misfit(candidate: Level) -> tuple[float, np.ndarray]:
+            points, missing = reference.space.points(candidate.remove(rows, start))
+            scores, _ = reference.scores(reference.measure(points, missing).distances, local=False)
+            return float(np.minimum(scores, 2).mean()), points
+
+        for candidate in (still, moved):
+            oddness, points = misfit(candidate)
+            off = reference.traits.vectors(points, reference.space.whitening.along(points)).mean(axis=0)
+            if oddness < MENDED and off @ off * len(points) < 4 * judge.context.echo_variance**.5 * (np.vdot(v := reference.traits.vectors(held, reference.space.whitening.along(held)), v) / len(v)) and (judge.sticky or not is_split(points, held, reference)):
+                judge.level, judge.regimes = candidate, Regimes.none(width)
+                judge.context.signals[:], judge.context.last_tile[:] = 0, 0
+                self.recent = Recent.after(candidate.remove(rows, start))
+                self.alarm, self.fresh = False, True
+                return True
+        return False
 
     def _list_regimes(
         self, points: np.ndarray, settings: DetectorSettings, rng: np.random.Generator, now: float
@@ -139,11 +176,12 @@ class Tracker:
             points,
             normal,
             judge.regimes,
-            space.whitening if judge.episode or not judge.regimes.curvatures.all() else None,
+            space.whitening if judge.episode and not judge.sticky else None,
             settings.min_share,
             rng,
             self.next_id,
             now,
+            MOVING_RADIUS if judge.level.moving else LEAST_RADIUS,
         )
         if (highest := int(judge.regimes.ids.max(initial=0))) >= self.next_id:
             self.next_id = highest + 1
@@ -165,26 +203,25 @@ class Tracker:
             return 0
         judge.context.learn(recent.signals[tiles])
         known, wild = ~recent.foreign[tiles], recent.wild[tiles]
-        distances, normal = recent.distances[tiles], known & ~wild
-        judge.overall.learn(distances[:, 0][normal])
-        judge.isolation.learn(distances[:, 1][normal])
+        judge.reference.calibrate(recent.distances[tiles].transpose(1, 0, 2)[:, known & ~wild])
         tile, row = np.nonzero(known & (rng.random(known.shape) < keep))
         self.window.add(recent.rows[tiles[tile], row], wild[tile, row], settings.window)
         return int(np.count_nonzero(known))
 
     def _follow(self, tiles: np.ndarray, clean: np.ndarray) -> None:
-        recent, level, reference = self.recent, self.judge.level, self.judge.reference
+        recent, level, traits = self.recent, self.judge.level, self.judge.reference.traits
+        space, slowness = self.judge.reference.space, max(1, self.judge.context.echo_variance**0.5 / 1.5)
         places = self.place - (recent.count - tiles) * TILE + TILE // 2
         counts = TILE - (recent.foreign[tiles] | recent.wild[tiles]).sum(axis=1)
         offsets, gains = recent.levels[tiles, :-1], recent.levels[tiles, -1:]
         if (use := clean & (counts > 0)).any():
-            noise = reference.noise[:-1] * (reference.stretch * np.exp(level.gain.line[0])) ** 2
-            level.offset.learn(places[use], counts[use], offsets[use], noise)
-        if not clean.all() and reference.noise[-1] < 0.01:
+            noise = traits.noise[:-1] * (self.judge.leverage * np.exp(level.gain.line[0])) ** 2
+            level.offset.learn(places[use], counts[use], offsets[use], noise * np.maximum(1 + space.memory, slowness), traits.freedom)
+        if not clean.all() and traits.noise[-1] < 0.01:
             # Wide rows are all much of a length, so the slightest growth looks like an episode.
             use |= (counts > 0) & (np.abs(gains - level.gain(places))[:, 0] < SMALL_GAIN)
         if use.any():
-            noise = reference.noise[-1:] * self.judge.context.oddness_variance + 1e-6
+            noise = traits.noise[-1:] * max(slowness, self.judge.context.oddness_variance) + 1e-6
             level.gain.learn(places[use], counts[use], gains[use], noise)
 
     @property
@@ -193,10 +230,8 @@ class Tracker:
 
     def refit(self, settings: DetectorSettings, rng: np.random.Generator, now: float) -> None:
         judge, before = self.judge, self.judge.reference.space
-        judge.reference, judge.overall, judge.isolation = _fit(
-            self.window, judge.level, rng, judge, judge.daily
-        )
-        judge.context.last_tile = np.zeros((TILE, judge.reference.vector_width), np.float32)
+        judge.reference = _fit(self.window, judge.level, rng, judge.reference, judge.daily)
+        judge.context.last_tile = np.zeros((TILE, len(judge.reference.traits.centre)), np.float32)
         if len(judge.regimes):
             space = judge.reference.space
             means = space.locate(before.rows(judge.regimes.means))
@@ -239,15 +274,6 @@ class Tracker:
 
 def _fit(window, level, rng, last, daily):
     window.fresh = 0
-    slots = window.oldest_first()
     # A moving level is never known exactly, and its error must not pass for the whole spread.
-    least_spread = (np.abs(level.offset.line[1]) * 128).astype(np.float32)
-    reference, normal, wild = fit_reference(
-        window.rows[slots], held_out(slots), least_spread, rng, last and last.reference, not daily
-    )
-    window.wild[slots] = wild
-    return (
-        reference,
-        Calibration.fit(normal.overall, last and last.overall),
-        Calibration.fit(normal.isolation, last and last.isolation),
-    )
+    least_spread = (np.abs(level.offset.line[1]) * PACE_ROWS).astype(np.float32)
+    return Reference.fit(window, least_spread, rng, last, daily=daily)

@@ -23,6 +23,8 @@ class Verdicts:
     """(n,) How many refits came before the row."""
     blame: NDArray[np.float32]
     """(m, d) For each anomaly in order, each feature's share of the blame. Rows sum to 1."""
+    surprise: NDArray[np.float32]
+    """(m,) The blame before it was shared out, in squared spreads beyond chance."""
     expected: NDArray[np.float64]
     """(m, d) For each anomaly in order, the value expected of each feature, in input units."""
     adoptions: tuple[int, ...] = ()
@@ -59,6 +61,7 @@ class Tally:
         self._score, self._que = np.full((2, count), np.nan)
         self._regime, self._model = np.zeros((2, count), np.int64)
         self._blame: list[np.ndarray] = []
+        self._surprise: list[np.ndarray] = []
         self._expected: list[np.ndarray] = []
 
     def add(self, score: np.ndarray, que: np.ndarray, regime: np.ndarray, model: int) -> np.ndarray:
@@ -69,8 +72,9 @@ class Tally:
         self.done = rows.stop
         return (score >= self._threshold).nonzero()[0]
 
-    def explain(self, blame: np.ndarray, expected: np.ndarray) -> None:
+    def explain(self, blame: np.ndarray, surprise: np.ndarray, expected: np.ndarray) -> None:
         self._blame.append(blame)
+        self._surprise.append(surprise)
         self._expected.append(expected)
 
     def verdicts(self) -> Verdicts:
@@ -82,6 +86,7 @@ class Tally:
             self._regime,
             self._model,
             np.concatenate(self._blame or none),
+            np.concatenate(self._surprise or [none[0][:, 0]]),
             np.concatenate(self._expected or none, dtype=float),
             tuple(self.adoptions),
             tuple(self.refit_seconds),

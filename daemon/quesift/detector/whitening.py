@@ -9,7 +9,8 @@ from quesift.detector.tiles import TILE, product
 from quesift.robust import top_eigenpairs
 from quesift.robust.covariance import squared_lengths
 
-RANK = 48
+RANK = 32
+WIDENING = 8
 SHRINKAGE = 0.04
 IMPUTE_STEPS = 6
 
@@ -23,13 +24,14 @@ class Whitening:
     rest: float
 
     @classmethod
-    def fit(cls, centred: np.ndarray, rng: np.random.Generator, warm: Self | None) -> Self:
+    def fit(cls, centred: np.ndarray, doubt: float, rng: np.random.Generator, warm: Self | None) -> Self:
+        """`doubt` is how many rows make one independent observation."""
         count, width = centred.shape
         values, basis = top_eigenpairs(
             centred, RANK, rng, warm and warm.basis, steps=1 if warm else 2
         )
         total = float(np.vdot(centred, centred)) / count
-        floor = (SHRINKAGE + len(values) / count) * total / width or 1.0
+        floor = (SHRINKAGE + doubt * len(values) / count) * total / width or 1.0
         rest = max(total - float(values.sum()), 0) / max(width - len(values), 1)
         return cls(np.ascontiguousarray(basis), values + floor, rest + floor)
 
@@ -55,6 +57,23 @@ class Whitening:
         outside = 0.0 if self.complete else np.abs(lengths - squared_lengths(along)) / self.rest
         along /= np.sqrt(self.variances)
         return along, outside
+
+    def along(self, rows: np.ndarray) -> np.ndarray:
+        """Whitened coordinates in the basis, for fitting: any number of rows."""
+        along: np.ndarray = rows @ (self.basis / np.sqrt(self.variances))
+        return along
+
+    def widened(self, rows: np.ndarray, rng: np.random.Generator) -> Self:
+        """The same covariance, with the main directions of `rows` added to its basis."""
+        room = min(WIDENING, self.basis.shape[0] - self.basis.shape[1], len(rows))
+        if not room:
+            return self
+        outside = rows - rows @ self.basis @ self.basis.T
+        origin = np.zeros(rows.shape[1], np.float32)
+        values, found = top_eigenpairs(outside, room, rng, centre=origin, steps=2)
+        added = found[:, values > max(self.rest, 1e-4 * values[0])]
+        variances = np.append(self.variances, np.full(added.shape[1], self.rest, np.float32))
+        return type(self)(np.hstack([self.basis, added]), variances, self.rest)
 
     def lengths(self, rows: np.ndarray) -> np.ndarray:
         """The whitened squared lengths of whole tiles."""

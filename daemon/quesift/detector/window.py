@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 HELD_OUT = 0.3
+RUN = 16
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -57,6 +58,10 @@ class Window:
 
 
 def held_out(slots: np.ndarray) -> np.ndarray:
-    """Which slots are kept from fits, to calibrate them. The pattern fits no short period."""
-    held: np.ndarray = slots * _GOLDEN % 1 < HELD_OUT
+    """Which slots are kept from fits, to calibrate them.
+
+    They come in runs, since a row's neighbours in time may be near copies of it, and in a pattern
+    that fits no short period.
+    """
+    held: np.ndarray = (slots // RUN + 1) * _GOLDEN % 1 < HELD_OUT
     return held
