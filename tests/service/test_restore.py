@@ -1,11 +1,14 @@
 """What a daemon makes of the commits and state that it finds, on real Kafka."""
 
 import json
+from itertools import chain
 
 import numpy as np
 import pytest
 
 from quesift.errors import QuesiftError
+from quesift.records.results import result_messages
+from quesift.service.scorer import PartitionScorer
 from quesift.service.state_format import read_bookmark
 from tests.support.scene import Scene, crashing, has_partitions, metric, turn_until
 from tests.support.traffic import Record, traffic
@@ -137,21 +140,33 @@ def test_an_offset_that_is_gone_resumes_at_the_earliest_with_the_models(kafka):
     assert metric(daemon, "quesift_offset_resets_total") == 1
 
 
-def test_a_full_window_of_wide_vectors_moves_and_is_not_rewritten(kafka):
+def test_a_full_window_of_wide_vectors_moves_and_is_not_rewritten(kafka, monkeypatch):
     window, width = 8192, 1536
     rows = np.random.default_rng(0).standard_normal((window + 600, width), np.float32)
     records = [Record(b"k", row.tobytes()) for row in rows]
     scene = Scene(
         Wire(kafka.servers),
+        kafka={"compression": "none"},
         input={"format": "float32", "entity": None, "timestamp": None, "counters": []},
-        detector={"window": window, "warmup": 400, "span": "1ms"},
+        detector={"window": window, "warmup": 400},
     )
+    process, calls = PartitionScorer.process, []
+
+    def noting(scorer, batch):
+        calls.append((scorer, batch))
+        return process(scorer, batch)
+
+    monkeypatch.setattr(PartitionScorer, "process", noting)
     scene.send(records[:-10])
-    scene.run()
-    saved = sum(run.count for run in read_bookmark(scene.commit().metadata).runs)
+    with scene.daemon(state={"checkpoint_interval": "1h"}) as first:
+        turn_until(first, lambda: metric(first, "quesift_records_total") == len(records) - 10, 300)
+    never_restored = calls[-1][0]
+    calls.clear()
     scene.send(records[-10:])
-    daemon = scene.run()
-    assert metric(daemon, "quesift_window_fill_ratio") > 0.95
-    assert saved > 90
-    assert metric(daemon, "quesift_state_written_bytes_total") < window * width // 4
-    assert scene.results()[-10:] == scene.uninterrupted()[-10:]
+    second = scene.run()
+
+    assert metric(second, "quesift_window_fill_ratio") > 0.95
+    assert metric(first, "quesift_state_written_bytes_total") > window * width * 2
+    assert metric(second, "quesift_state_written_bytes_total") < window * width / 4
+    expected = [result_messages(process(never_restored, batch))[1] for _, batch in calls]
+    assert [message.value() for message in scene.read()[-10:]] == list(chain(*expected))

@@ -24,7 +24,7 @@ PREFIX = b"quesift.features/features/0"
 
 
 class Stored(msgspec.Struct):
-    """A commit's metadata and the state topic, with the records that came next and their results."""
+    """A commit's metadata and the state topic, with the next records and their results."""
 
     settings: dict
     metadata: str

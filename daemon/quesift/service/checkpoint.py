@@ -28,6 +28,9 @@ class Owned:
     """The next to read. The scorer has seen every record before it, and none after."""
     founders: int
     shelf: int
+    """These two go in the bookmark."""
+    bookmarked: bool
+    """Whether it had a bookmark when it was taken up."""
     dirty: bool
     """Whether anything was done for it that no commit covers yet."""
 

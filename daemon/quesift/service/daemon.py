@@ -153,7 +153,7 @@ class Daemon:
         self._consumer.seek(owned.partition, owned.offset)
         if not self._unrestored:
             self._cancel_restore()
-        if owned.dirty:
+        if not owned.bookmarked:
             # At once, or a crash would start `latest` over and skip what came in between.
             self._checkpoints.take(self._owned.values())
 
@@ -237,6 +237,7 @@ class Daemon:
         self.metrics.offset_reset(partition.topic)
         if owned := self._owned.get(partition):
             owned.offset, owned.dirty = earliest, True
+            self._stalled.pop(partition, None)
 
 
 def _names(partitions: Sequence[Partition]) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cache
 
 from quesift.errors import QuesiftError
 from quesift.service.baseline import Baseline
@@ -58,11 +59,14 @@ class Restorer:
         for partition in partitions:
             claim = self._claim(partition, commits.get(partition))
             shelves[self._shelf(claim)].append(claim)
+        count_founders = cache(self._founders)
         for shelf, claims in shelves.items():
             if self.topic:
                 yield from self._read(Partition(self.topic.name, shelf), claims)
             for claim in claims:
-                yield self._resume(claim)
+                bookmark, topic = claim.bookmark, claim.partition.topic
+                founders = bookmark.founders if bookmark else count_founders(topic)
+                yield self._resume(claim, shelf, founders)
 
     def _claim(self, partition: Partition, commit: Commit | None) -> _Claim:
         bookmark = None
@@ -97,7 +101,7 @@ class Restorer:
                             replay.take(key, value)
                 yield
 
-    def _resume(self, claim: _Claim) -> Owned:
+    def _resume(self, claim: _Claim, shelf: int, founders: int) -> Owned:
         partition, commit = claim.partition, claim.commit
         state = self._new_log(claim)
         try:
@@ -108,7 +112,6 @@ class Restorer:
         else:
             if scorer is None:
                 self._report_unused(claim)
-        founders = claim.bookmark.founders if claim.bookmark else self._founders(partition.topic)
         offset = commit.offset if commit else self._first_offset(partition, founders)
         if scorer:
             seconds = time.monotonic() - claim.began
@@ -119,8 +122,9 @@ class Restorer:
             if state:
                 state.garbage += claim.replay.keys
             log.info("Starting %s at offset %d with new models", partition, offset)
-        dirty = claim.bookmark is None or bool(state and state.garbage)
-        return Owned(partition, scorer, state, offset, founders, self._shelf(claim), dirty)
+        bookmarked = claim.bookmark is not None
+        dirty = not bookmarked or bool(state and state.garbage)
+        return Owned(partition, scorer, state, offset, founders, shelf, bookmarked, dirty)
 
     def _new_log(self, claim: _Claim) -> StateLog | None:
         if self.topic is None:

@@ -19,22 +19,22 @@ _REMINDER = 60.0
 
 
 class Waiting:
-    """Waits without limit, except that after a request to stop it waits only `grace` seconds."""
+    """Waits without limit, but after a request to stop, each wait gets only `grace` seconds."""
 
     def __init__(self, health: Health, grace: float) -> None:
         self._health = health
         self._grace = grace
-        self._deadline = math.inf
+        self._stopped_at = math.inf
         self._since: float | None = None
         self._said = -math.inf
 
     @property
     def stopping(self) -> bool:
-        return self._deadline < math.inf
+        return self._stopped_at < math.inf
 
     def stop(self) -> None:
         """Safe in a signal handler."""
-        self._deadline = min(self._deadline, time.monotonic() + self._grace)
+        self._stopped_at = min(self._stopped_at, time.monotonic())
 
     def beat(self) -> None:
         self._health.beat()
@@ -64,21 +64,23 @@ class Waiting:
             self._health.beat()
             if time.monotonic() - began > _NOTICEABLE:
                 self.held_up(what)
-            self._give_up_if_stopping(what)
+            self._give_up_if_stopping(what, began)
         self._health.beat()
 
     def retry(self, request: Callable[[], T], what: str) -> T:
         """Repeat a request for as long as it raises Unavailable."""
+        began = time.monotonic()
         while True:
+            self._health.beat()
             try:
                 return request()
             except Unavailable as error:
                 self.held_up(what, error)
-                self._give_up_if_stopping(what)
+                self._give_up_if_stopping(what, began)
                 time.sleep(STEP)
 
-    def _give_up_if_stopping(self, what: str) -> None:
-        if time.monotonic() > self._deadline:
+    def _give_up_if_stopping(self, what: str, began: float) -> None:
+        if time.monotonic() > max(began, self._stopped_at) + self._grace:
             raise Unavailable(
                 f"Stopped while waiting for {what}. Nothing is lost: the next owner of each "
                 "partition starts from its last commit."
