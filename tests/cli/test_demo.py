@@ -40,6 +40,6 @@ def test_the_demo_catches_both_incidents_with_its_port_taken_and_no_terminal():
     assert rows["flood"][0] > 0.97
     assert max(rows["subtle"][1], rows["flood"][1]) < 0.02
     assert len(re.findall(r"^Incident closed", text, re.M)) == 2
-    assert re.search(r"^Incident closed.*payments\.latency_ms", text, re.M)
+    assert re.search(r"^Incident closed.*\n  blame: payments\.latency_ms", text, re.M)
     assert '"anomaly":true' in text
     assert "\x1b" not in text

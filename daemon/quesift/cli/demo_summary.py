@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from textwrap import indent
 
 import numpy as np
 from rich.console import Console, Group
@@ -17,7 +18,7 @@ from quesift.records.outcomes import Incident, Outcome, Outcomes
 from quesift.records.results import json_lines
 from quesift.settings import Settings
 
-_MOST_INCIDENTS_SHOWN = 6
+_MOST_INCIDENTS_SHOWN = 4
 
 
 @dataclass(slots=True)
@@ -68,8 +69,9 @@ class Summary:
         self.answered += len(outcomes)
         self.last_answer = time.monotonic()
         for incident in outcomes.incidents:
+            # A new dict, because the thread that redraws the screen may be reading the old one.
             self._incidents = {**self._incidents, incident.id: incident}
-            self._say(f"  Incident {_describe(incident)}")
+            self._say(indent(_describe(incident), "  "))
         if any(incident.event == "open" for incident in outcomes.incidents):
             worst = np.where(outcomes.anomaly, outcomes.score, -1).argmax()
             self._example = json_lines(outcomes).splitlines()[worst].decode()
@@ -112,7 +114,7 @@ class Summary:
                 style="yellow" if tally.phase.affected else None,
             )
         incidents = list(self._incidents.values())[-_MOST_INCIDENTS_SHOWN:]
-        lines = [f"Incident {_describe(incident)}" for incident in incidents]
+        lines = list(map(_describe, incidents))
         if self._tallies and self.answered < self._records:
             bar = ProgressBar(self._records, self.answered, width=72)
             return Group(table, "", *lines, "", f"Now: {self._tallies[-1].phase.story}", bar)
@@ -124,10 +126,12 @@ def _part(count: int, whole: int) -> str:
 
 
 def _describe(incident: Incident) -> str:
-    features = ", ".join(list(incident.features)[:3])
     if incident.event == "open":
-        return f"open since offset {incident.first_offset:,}: {features}"
-    return (
-        f"closed, offsets {incident.first_offset:,} to {incident.last_offset:,}:"
-        f" {incident.count:,} anomalies, peak score {incident.peak_score:.1f}, {features}"
-    )
+        extent = f"open since offset {incident.first_offset:,}"
+    else:
+        extent = (
+            f"closed: offsets {incident.first_offset:,} to {incident.last_offset:,},"
+            f" {incident.count:,} anomalies, peak score {incident.peak_score:.1f}"
+        )
+    main = (f"{name} {share:.0%}" for name, share in list(incident.features.items())[:3])
+    return f"Incident {extent}\n  blame: {', '.join(main)}"

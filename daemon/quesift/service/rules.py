@@ -1,6 +1,7 @@
 """Rules that silence a flag. They see the detector's verdict and never reach back into it."""
 
-import math
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,9 @@ class Rules:
     """`output.rules`, as limits for each of f features. A flag must pass every rule that fits."""
 
     def __init__(self, settings: Settings, layout: Layout) -> None:
-        self._threshold = -math.log10(settings.detector.false_alarm_rate)
+        chance = settings.detector.false_alarm_rate / (2 * layout.width)
+        self._beyond_chance = NormalDist().inv_cdf(chance) ** 2
+        """The squared surprise that some column of a normal record reaches at the set rate."""
         self._change, self._relative = np.zeros((2, len(layout.names)))
         self._not_above, self._not_below = np.zeros((2, len(layout.names)), bool)
         self.notices: list[Notice] = []
@@ -34,19 +37,21 @@ class Rules:
                 message = f"output.rules: {quoted(rule.feature)} names no numeric feature in use"
                 self.notices.append(Notice(message + ", so that rule does nothing", warning=True))
 
-    def silence(self, score: NDArray[np.float64], blame: Blame) -> NDArray[np.bool_]:
-        """(m,) Which of m flags to silence.
+    def silence(self, blame: Blame, surprise: NDArray[np.floating[Any]]) -> NDArray[np.bool_]:
+        """(m,) Which flags to silence, given the squared surprise that each one's blame divides.
 
-        One whose most blamed feature is excused, unless another feature that is not excused has
-        a share of the score that would raise a flag alone. Some blame always falls on noise, so
-        asking that every blamed feature be excused would silence almost nothing.
+        Those whose most blamed feature is excused, unless another that is not excused is itself
+        further out than chance allows. Some blame always falls on noise, so asking that every
+        blamed feature be excused would silence almost nothing.
         """
         shares, (value, expected) = blame.shares, blame.at_most_blamed_lag()
         with np.errstate(over="ignore", invalid="ignore"):
             change = value - expected
             excused = abs(change) < np.maximum(self._change, self._relative * abs(expected))
         excused |= self._not_above & (change > 0) | self._not_below & (change < 0)
-        leader_excused = excused[np.arange(len(score)), shares.argmax(axis=1)]
+        leader_excused = excused[np.arange(len(shares)), shares.argmax(axis=1)]
         strongest_other = np.where(excused, 0, shares).max(axis=1)
-        silenced: NDArray[np.bool_] = leader_excused & (score * strongest_other < self._threshold)
+        silenced: NDArray[np.bool_] = leader_excused & (
+            surprise * strongest_other < self._beyond_chance
+        )
         return silenced

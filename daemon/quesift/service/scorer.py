@@ -119,7 +119,7 @@ class PartitionScorer:
         flagged = records[flags]
         standing = flagged.argsort(kind="stable")
         if self._rules:
-            silenced = self._rules.silence(outcomes.score[flagged], blame)
+            silenced = self._rules.silence(blame, scored.joined("surprise"))
             outcomes.silenced[flagged[silenced]] = True
             standing = standing[~silenced[standing]]
         anomalies = flagged[standing]
