@@ -1,0 +1,154 @@
+"""Runs a scoring program as a process of its own, and watches it from outside. Linux only."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle, repeat
+from pathlib import Path
+from typing import NamedTuple
+
+from confluent_kafka import IsolationLevel, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from tests.support.kafka import Kafka, unique
+from tests.support.tools import ROOT
+
+_PATIENCE = 300
+
+
+class Rate(NamedTuple):
+    cpu: float
+    """Records a CPU-second of the scoring processes, all their threads included."""
+    wall: float
+    megabytes: float
+    """The peak resident memory of the largest."""
+
+
+class Program:
+    def __init__(self, command: Sequence[str], log: Path) -> None:
+        self._log = log
+        self.started = time.perf_counter()
+        with log.open("w") as file:
+            self.process = subprocess.Popen(command, stdout=file, stderr=file, cwd=ROOT)
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    @property
+    def cpu(self) -> float:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{self.process.args} ended early:\n{self.log}")
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self, which: str = "VmHWM") -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{which}:")[2].split()[0]) * 1024 / 1e6
+
+    def wait_until(self, condition: Callable[[], object], step: float = 0.01) -> float:
+        """The moment at which it held."""
+        deadline = time.perf_counter() + _PATIENCE
+        while self.cpu >= 0 and not condition():
+            if time.perf_counter() > deadline:
+                raise TimeoutError(f"{self.process.args} is stuck:\n{self.log}")
+            time.sleep(step)
+        return time.perf_counter()
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait(_PATIENCE)
+
+
+class Rig(Kafka):
+    def __init__(self, servers: str, folder: Path) -> None:
+        super().__init__(servers)
+        self._folder = folder
+        self._topics: list[str] = []
+        self._producer = self.producer({"compression.type": "lz4", "linger.ms": 2})
+
+    def scratch(self, partitions: int = 1, config: dict[str, str] | None = None) -> str:
+        """A topic that lasts until `clear`."""
+        self._topics.append(self.topic(partitions, config, unique("benchmark")))
+        return self._topics[-1]
+
+    def clear(self) -> None:
+        """Delete those topics, and the ones that quesift named after them."""
+        stems = tuple(self._topics)
+        names = [n for n in self.admin.list_topics(timeout=_PATIENCE).topics if n.startswith(stems)]
+        for deletion in self.admin.delete_topics(names).values() if names else ():
+            deletion.result()
+        self._topics.clear()
+
+    def send(self, topic: str, values: Sequence[bytes], keys: int = 1, partition: int = 0) -> None:
+        """Records take the keys in turn."""
+        names = cycle([b"machine-%d" % number for number in range(keys)])
+        deque(map(self._producer.produce, repeat(topic), values, names, repeat(partition)), 0)
+        self._producer.poll(0)
+
+    def fill(self, topic: str, chunks: Iterable[Sequence[bytes]], keys: int = 1) -> str:
+        partitions = cycle(range(self.partitions(topic)))
+        for values in chunks:
+            self.send(topic, values, keys, next(partitions))
+            while len(self._producer) > 50_000:
+                self._producer.poll(0.01)
+        self._producer.flush()
+        return topic
+
+    def count(self, topic: str, partitions: int = 1) -> int:
+        """Offsets written, which under transactions include one marker a second."""
+        ends = self.admin.list_offsets(
+            {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+        )
+        return sum(end.result().offset for end in ends.values())
+
+    def quesift(self, source: str, sink: str, **sections: dict[str, object]) -> list[str]:
+        """The command, with default settings apart from those given."""
+        places = {
+            "kafka": {"bootstrap_servers": self.servers, "group_id": sink, "client": "librdkafka"},
+            "input": {"topics": [source]},
+            "output": {"topic": sink},
+            "metrics": {"listen": "127.0.0.1:0"},
+        }
+        config = self._folder / f"{unique()}.yaml"
+        config.write_text(json.dumps({k: v | sections.get(k, {}) for k, v in places.items()}))
+        return [sys.executable, "-m", "quesift", "run", "--config", str(config)]
+
+    def peer(self, name: str, source: str, sink: str, python: str = sys.executable) -> list[str]:
+        return [python, "-m", "benchmarks.kafka_peers", name, self.servers, source, sink]
+
+    @contextmanager
+    def running(self, command: Sequence[str]) -> Iterator[Program]:
+        program = Program(command, self._folder / f"{unique()}.log")
+        try:
+            yield program
+        finally:
+            program.process.kill()
+            program.process.wait()
+
+    def rate(
+        self, programs: Sequence[Program], sink: str, first: int, last: int, seconds: float
+    ) -> Rate:
+        """From the `first` result to the `last`, or for `seconds` if that is sooner."""
+        partitions, samples = self.partitions(sink), []
+
+        def sample() -> int:
+            count = self.count(sink, partitions)
+            samples.append((count, sum(p.cpu for p in programs), time.perf_counter()))
+            return count
+
+        began = programs[0].wait_until(lambda: sample() >= first, 0.02)
+        start = samples[-1]
+        programs[0].wait_until(
+            lambda: sample() >= last or time.perf_counter() > began + seconds, 0.05
+        )
+        records, cpu, wall = (end - begin for begin, end in zip(start, samples[-1], strict=True))
+        if not (records and cpu):
+            raise RuntimeError("too few records to time; raise --scale")
+        return Rate(records / cpu, records / wall, max(p.megabytes() for p in programs))
