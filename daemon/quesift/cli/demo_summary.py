@@ -122,7 +122,7 @@ class Summary:
 
 
 def _part(count: int, whole: int) -> str:
-    return f"{count:,} of {whole:,} {count / whole:7.1%}" if whole else "-"
+    return f"{count:,} of {whole:,} {count / whole:8.2%}" if whole else "-"
 
 
 def _describe(incident: Incident) -> str:
