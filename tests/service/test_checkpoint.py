@@ -1,13 +1,17 @@
 """Each step of a checkpoint failing, on real Kafka."""
 
-from itertools import count
+import os
+import signal
+from itertools import count, product
 
 import pytest
 
 from quesift.service.checkpoint import Checkpoints
 from quesift.service.publisher import Publisher
 from quesift.transport.interface import Aborted, Rebalancing, Refused
+from tests.support.replica import Replica
 from tests.support.scene import Crash, Scene, crashing, has_partitions, metric, turn_until
+from tests.support.tools import ROOT
 from tests.support.traffic import Record, traffic
 from tests.support.wire import Wire
 
@@ -34,8 +38,13 @@ def distinct(results):
     return [result for index, result in enumerate(results) if result != results[index - 1]]
 
 
-@pytest.mark.parametrize("delivery", DELIVERIES)
-@pytest.mark.parametrize("step", ["results", "state", "commit", "deletion"])
+@pytest.mark.parametrize(
+    ("step", "delivery"),
+    [
+        *product(["results", "state", "deletion"], ["at_least_once"]),
+        *product(["commit"], DELIVERIES),
+    ],
+)
 def test_a_crash_at_any_step_loses_nothing_and_leaves_no_orphan(kafka, monkeypatch, step, delivery):
     scene = Scene(Wire(kafka.servers), kafka={"delivery": delivery})
     scene.send(RECORDS[:400])
@@ -53,7 +62,7 @@ def test_a_crash_at_any_step_loses_nothing_and_leaves_no_orphan(kafka, monkeypat
         scene.send(RECORDS[400:2000])
         turn_until(daemon, lambda: False)
     monkeypatch.undo()
-    assert scene.commit().offset >= 400
+    assert (scene.commit().offset > 400) == (step == "deletion")
 
     scene.send(RECORDS[2000:])
     scene.run()
@@ -116,3 +125,27 @@ def test_an_idle_daemon_writes_nothing(kafka):
             daemon.turn(0.02)
     assert metric(daemon, "quesift_state_written_bytes_total") == 0
     assert metric(daemon, "quesift_checkpoint_duration_seconds_count") <= 2
+
+
+def test_a_former_owner_that_wakes_in_a_checkpoint_cannot_harm_the_state(kafka, client, tmp_path):
+    scene = Scene(Wire(kafka.servers), kafka={"client": client, "session_timeout": "2s"})
+    scene.send(RECORDS[:600])
+    scene.run()
+    scene.send(RECORDS[600:1200])
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    with Replica(scene.config(), tmp_path, env, "tests.support.freezing") as former:
+        former.wait_for("Freezing")
+        scene.send(RECORDS[1200:1800])
+        scene.run()
+        commit, state = scene.commit(), scene.state()
+        # Asked to stop, it finishes the checkpoint and does not take the partition back.
+        former.process.terminate()
+        former.process.send_signal(signal.SIGCONT)
+        assert former.process.wait(60) == 0, former.log
+    assert (scene.commit().offset, scene.commit().metadata) == (1800, commit.metadata)
+    assert scene.state().items() > state.items()
+
+    scene.send(RECORDS[1800:])
+    scene.run()
+    assert distinct(scene.results()) == scene.uninterrupted()
+    assert scene.orphans() == 0

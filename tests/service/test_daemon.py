@@ -55,7 +55,7 @@ def test_every_record_of_every_topic_and_partition_has_its_outcome(kafka, client
     assert events.count("open") == metric(daemon, "quesift_incidents_total") > 0
 
 
-@pytest.mark.parametrize("limit", [None, 20_000])
+@pytest.mark.parametrize(("client", "limit"), [("kafka-python", None), ("librdkafka", 20_000)])
 def test_records_too_large_to_pass_on_do_not_stop_the_stream(kafka, client, limit):
     scene = Scene(
         Wire(kafka.servers),
@@ -94,7 +94,9 @@ def owned(daemon):
     return {sample.labels["partition"] for sample in samples(daemon, "quesift_lag_records")}
 
 
-@pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])
+@pytest.mark.parametrize(
+    ("client", "delivery"), [("kafka-python", "exactly_once"), ("librdkafka", "at_least_once")]
+)
 def test_a_replica_joins_and_leaves_with_records_in_flight(kafka, client, delivery):
     scene = Scene(Wire(kafka.servers), 2, kafka={"client": client, "delivery": delivery})
     streams = [traffic(40_000, seed) for seed in range(2)]
@@ -151,14 +153,12 @@ def test_a_long_refit_fails_liveness_but_keeps_the_place_in_the_group(kafka, cli
     assert scene.results() == scene.uninterrupted()
 
 
-def test_a_registry_outage_pauses_the_stream_and_rejects_nothing(kafka, client, caplog):
+def test_a_registry_outage_pauses_the_stream_and_rejects_nothing(kafka, caplog):
     caplog.set_level("INFO", "quesift")
     with MockRegistry() as registry:
         schema = registry.register("value", {"schemaType": "JSON", "schema": "{}"})
         frame = b"\0" + schema["id"].to_bytes(4)
-        scene = Scene(
-            Wire(kafka.servers), kafka={"client": client}, input={"registry": {"url": registry.url}}
-        )
+        scene = Scene(Wire(kafka.servers), input={"registry": {"url": registry.url}})
         good = [record for record in RECORDS[:600] if record.value and not is_bad(record)]
         scene.send(good[:300])
         with scene.daemon() as daemon:

@@ -26,11 +26,11 @@ def merged(*layers):
 
 
 class Replica:
-    def __init__(self, settings, folder, env=None):
+    def __init__(self, settings, folder, env=None, module="quesift"):
         stem = folder / uuid.uuid4().hex[:8]
         config, self.log_file = stem.with_suffix(".yaml"), stem.with_suffix(".log")
         config.write_text(json.dumps(settings))
-        command = [sys.executable, "-m", "quesift", "run", "--config", config]
+        command = [sys.executable, "-m", module, "run", "--config", config]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
 
