@@ -64,6 +64,18 @@ def test_a_partition_is_silent_until_sought_and_while_paused(kafka, session):
     assert member.take(1997) == numbered(1997, 3)
 
 
+def test_a_seek_holds_however_soon_it_follows_the_assignment(kafka, session):
+    topic, count = kafka.topic(12), 12
+    for number in range(count):
+        kafka.produce(topic, numbered(3), partition=number)
+    member = session.member(topic, resume=False).joined()
+    for number in range(count):
+        member.consumer.seek(Partition(topic, number), 1)
+        member.linger(0.06)
+    assert sorted(member.take(2 * count)) == sorted(numbered(2, 1) * count)
+    assert len(member.events) == 1
+
+
 def test_only_what_is_asked_is_committed_and_with_its_metadata(kafka, session, open_session):
     topic = kafka.topic(2)
     first, second = Partition(topic, 0), Partition(topic, 1)

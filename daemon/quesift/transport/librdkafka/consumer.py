@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from quesift.records.batch import Batch
 from quesift.settings.kafka import KafkaSettings
@@ -27,6 +27,10 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
         self.connected = True
         self._closed = False
         self._raised: list[BaseException] = []
+        self._started: set[Partition] = set()
+        """Partitions that the library has been given to fetch."""
+        self._misses: dict[Partition, tuple[int, int] | None] = {}
+        """For seeks that have yet to give records: the offsets wanted and got, if one missed."""
         self._reader = LibrdkafkaReader(
             config
             | {
@@ -45,8 +49,8 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
         self._client.subscribe(
             list(topics),
             on_assign=self._callback(self._on_assign),
-            on_revoke=self._callback(lambda leaving: self._give_up(map(_ours, leaving))),
-            on_lost=self._callback(lambda _: self._lose_all()),
+            on_revoke=self._callback(self._on_revoke),
+            on_lost=self._callback(self._on_lost),
         )
 
     def close(self) -> None:
@@ -59,43 +63,70 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
         brokers = json.loads(report)["brokers"].values()
         self.connected = any(b["state"] == "UP" and b["source"] != "internal" for b in brokers)
 
-    def _callback(self, handle: Callable[[list[TopicPartition]], None]) -> Callable[..., None]:
+    def _callback(self, handle: Callable[[list[Partition]], None]) -> Callable[..., None]:
         def callback(_: object, partitions: list[TopicPartition]) -> None:
             # A rebalance rewinds every fetcher while consume() may hold some of its records.
             self._moved.update(self._positions)
             try:
-                if not self._closed:
-                    handle(partitions)
+                handle(list(map(_ours, partitions)))
             except BaseException as error:  # The binding would turn it into a SystemError.
                 self._raised.append(error)
 
         return callback
 
-    def _on_assign(self, partitions: list[TopicPartition]) -> None:
-        # A definite offset starts the fetcher at once, and only a started fetcher can seek.
-        added = [TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions]
-        self._client.incremental_assign(added)
-        self._client.pause(added)
-        self._gain(map(_ours, partitions), self._member_id())
+    def _on_assign(self, partitions: list[Partition]) -> None:
+        # The library gets a partition only with its real offset. It would look up any stand-in,
+        # such as the end, and the late answer would override a seek.
+        self._client.incremental_assign([])
+        if not self._closed:
+            self._gain(partitions, self._member_id())
+
+    def _on_revoke(self, partitions: list[Partition]) -> None:
+        try:
+            self._give_up(partitions)
+        finally:
+            self._unassign(partitions)
+
+    def _on_lost(self, partitions: list[Partition]) -> None:
+        try:
+            self._lose_all()
+        finally:
+            self._unassign(partitions)
+
+    def _unassign(self, partitions: list[Partition]) -> None:
+        started = self._started.intersection(partitions)
+        self._started -= started
+        self._client.incremental_unassign([TopicPartition(*partition) for partition in started])
 
     def _fetch(self, limit: int, timeout: float) -> list[Batch]:
         batches = self._reader.fetch(limit, timeout)
         if self._raised:
             raise self._raised.pop(0)
         for batch in batches:
-            self._notice_reset(Partition(batch.topic, batch.partition), batch.offsets[0])
+            if self._is_current(partition := Partition(batch.topic, batch.partition)):
+                self._check_continuity(partition, self._positions[partition], batch.offsets[0])
         return batches
 
-    def _notice_reset(self, partition: Partition, first: int) -> None:
+    def _check_continuity(self, partition: Partition, wanted: int, first: int) -> None:
         """The library resets silently. Compaction and transactions leave gaps too, but inside."""
-        wanted = self._positions[partition] if self._is_current(partition) else first
+        if first != wanted and self._misses.get(partition, (wanted, first)) != (wanted, first):
+            # A seek is carried out by another thread, so it has to miss twice in the same way.
+            self._misses[partition] = wanted, first
+            self._moved.add(partition)
+            return
+        self._misses.pop(partition, None)
         if first < wanted or wanted < min(first, self._watermarks(partition)[0]):
             self._listener.out_of_range(partition, wanted, first)
 
     def _start(self, partition: Partition, offset: int) -> bool:
         target = TopicPartition(*partition, offset)
-        # In this order: a seek wakes the fetching thread, which would sleep through a resume.
+        self._misses.setdefault(partition, None)
+        # First, as a seek wakes the fetching thread, which would sleep through a resume.
         self._client.resume([target])
+        if partition not in self._started:
+            self._client.incremental_assign([target])
+            self._started.add(partition)
+            return True
         try:
             self._client.seek(target)
         except KafkaException as error:
@@ -105,7 +136,8 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
         return True
 
     def _stop(self, partition: Partition) -> None:
-        self._client.pause([TopicPartition(*partition)])
+        if partition in self._started:
+            self._client.pause([TopicPartition(*partition)])
 
     def _position(self, partition: Partition) -> int | None:
         return self._reader.position(partition)
