@@ -58,3 +58,12 @@ def test_a_missing_topic_is_one_message_and_is_not_created(kafka, client, tmp_pa
     assert replica.log.startswith(f"quesift: The input topic {scene.topic} does not exist")
     assert len(replica.log.splitlines()) == 1
     assert kafka.partitions(scene.topic) == kafka.partitions(f"{scene.topic}.scores") == 0
+
+
+def test_a_dead_client_thread_ends_the_process_with_nothing_committed(kafka, tmp_path):
+    scene = Scene(Wire(kafka.servers), kafka={"client": "kafka-python", "timeout": "3s"})
+    scene.send(traffic(300))
+    with Replica(scene.config(), tmp_path, sabotage="kill_sender") as replica:
+        assert replica.process.wait(60) == 1
+    assert re.search(r"quesift: The thread \S+ died", replica.log)
+    assert scene.commit().offset == 0

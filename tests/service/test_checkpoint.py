@@ -1,6 +1,5 @@
 """Each step of a checkpoint failing, on real Kafka."""
 
-import os
 import signal
 from itertools import count, product
 
@@ -11,7 +10,6 @@ from quesift.service.publisher import Publisher
 from quesift.transport.interface import Aborted, Rebalancing, Refused
 from tests.support.replica import Replica
 from tests.support.scene import Crash, Scene, crashing, has_partitions, metric, turn_until
-from tests.support.tools import ROOT
 from tests.support.traffic import Record, traffic
 from tests.support.wire import Wire
 
@@ -132,8 +130,7 @@ def test_a_former_owner_that_wakes_in_a_checkpoint_cannot_harm_the_state(kafka, 
     scene.send(RECORDS[:600])
     scene.run()
     scene.send(RECORDS[600:1200])
-    env = os.environ | {"PYTHONPATH": str(ROOT)}
-    with Replica(scene.config(), tmp_path, env, "tests.support.freezing") as former:
+    with Replica(scene.config(), tmp_path, sabotage="freeze") as former:
         former.wait_for("Freezing")
         scene.send(RECORDS[1200:1800])
         scene.run()

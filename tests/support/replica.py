@@ -1,10 +1,13 @@
 """`quesift run` as a process of its own."""
 
 import json
+import os
 import subprocess
 import sys
 import time
 import uuid
+
+from tests.support.tools import ROOT
 
 
 def eventually(condition, what, seconds=120):
@@ -26,13 +29,17 @@ def merged(*layers):
 
 
 class Replica:
-    def __init__(self, settings, folder, env=None, module="quesift"):
+    def __init__(self, settings, folder, env=None, sabotage=None):
         stem = folder / uuid.uuid4().hex[:8]
         config, self.log_file = stem.with_suffix(".yaml"), stem.with_suffix(".log")
         config.write_text(json.dumps(settings))
+        module = "tests.support.sabotaged" if sabotage else "quesift"
+        if sabotage:
+            # BLAS loads there before the command can ask it for one thread.
+            env = os.environ | {"SABOTAGE": sabotage, "OPENBLAS_NUM_THREADS": "1"}
         command = [sys.executable, "-m", module, "run", "--config", config]
         with self.log_file.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env, cwd=ROOT)
 
     def __enter__(self):
         return self

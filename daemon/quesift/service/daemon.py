@@ -1,5 +1,6 @@
 """The loop: poll, score, publish, and now and then checkpoint."""
 
+import gc
 import logging
 import math
 import time
@@ -97,6 +98,10 @@ class Daemon:
         """Only sets a flag, so a signal handler or another thread may call it."""
         self._waiting.stop()
 
+    def fail(self, why: str) -> None:
+        """From another thread: make the loop raise, even out of a wait, and commit no more."""
+        self._waiting.fail(why)
+
     def turn(self, timeout: float = 0.1) -> None:
         """Handle what has arrived, waiting up to `timeout` if nothing has."""
         with self._recovery():
@@ -109,7 +114,7 @@ class Daemon:
         self._report()
 
     def _score(self, batch: Batch) -> None:
-        self.health.beat()
+        self._waiting.beat()
         partition = Partition(batch.topic, batch.partition)
         owned = self._owned.get(partition)
         if owned is None:
@@ -139,6 +144,8 @@ class Daemon:
         if self._restoring is None:
             # A new producer first ends its forerunner's transaction, which may hold the commit.
             self._publisher.open()
+            # An exception's frames can keep dropped models alive, beside those about to be loaded.
+            gc.collect()
             self._restoring = self._restorer.restore(sorted(self._unrestored))
         try:
             owned = next(self._restoring)
@@ -163,7 +170,7 @@ class Daemon:
         self._restoring = None
 
     def _report(self) -> None:
-        self.health.beat()
+        self._waiting.beat()
         if self._stalled:
             self._waiting.held_up("the Schema Registry")
         elif not self._consumer.connected:

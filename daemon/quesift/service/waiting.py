@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from quesift.errors import QuesiftError
 from quesift.service.health import Health
 from quesift.transport.interface import Unavailable
 
@@ -25,6 +26,7 @@ class Waiting:
         self._health = health
         self._grace = grace
         self._stopped_at = math.inf
+        self._failure: str | None = None
         self._since: float | None = None
         self._said = -math.inf
 
@@ -36,13 +38,20 @@ class Waiting:
         """Safe in a signal handler."""
         self._stopped_at = min(self._stopped_at, time.monotonic())
 
+    def fail(self, why: str) -> None:
+        """Make the next beat raise. Safe in any thread."""
+        self._failure = why
+
     def beat(self) -> None:
+        """Tell the liveness probe and the watchdog that the loop turns."""
+        if self._failure:
+            raise QuesiftError(self._failure)
         self._health.beat()
 
     def held_up(self, what: str, why: object = None) -> None:
         """Report that scoring waits for `what`. Only the log hears `why`, and once a minute."""
         now = time.monotonic()
-        self._health.beat()
+        self.beat()
         self._health.waiting(f"waiting for {what}")
         if self._since is None:
             self._since = now
@@ -61,17 +70,17 @@ class Waiting:
         """Repeat a call that takes a timeout, until it returns true."""
         began = time.monotonic()
         while not done(STEP):
-            self._health.beat()
+            self.beat()
             if time.monotonic() - began > _NOTICEABLE:
                 self.held_up(what)
             self._give_up_if_stopping(what, began)
-        self._health.beat()
+        self.beat()
 
     def retry(self, request: Callable[[], T], what: str) -> T:
         """Repeat a request for as long as it raises Unavailable."""
         began = time.monotonic()
         while True:
-            self._health.beat()
+            self.beat()
             try:
                 return request()
             except Unavailable as error:
