@@ -8,9 +8,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from confluent_kafka import admin
 
+from quesift.service.daemon import Daemon
+from quesift.settings import Settings
 from quesift.transport.interface import Denied, Refused, Unavailable
 from tests.support.kafka import PATIENCE, Kafka, unique
 from tests.support.kafka_secured import KEY_PASSWORD, PASSWORD, token
+from tests.support.replica import eventually
 
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
@@ -145,9 +148,9 @@ def test_tokens_from_a_service_are_shared_until_they_age(secured, token_service,
     assert len(requests) == 2
 
 
-def allow(kafka, kind, name, *operations):
+def allow(kafka, kind, name, *operations, pattern="literal"):
     rules = [
-        admin.AclBinding(kind, name, "literal", "User:bob", "*", operation, "allow")
+        admin.AclBinding(kind, name, pattern, "User:bob", "*", operation, "allow")
         for operation in operations
     ]
     for created in kafka.admin.create_acls(rules).values():
@@ -182,3 +185,29 @@ def test_each_missing_permission_is_named(secured, kafka):
     with pytest.raises(Refused, match=f"{topic}.*access to the topic"):
         session.publish(topic, [b"v"])
     session.publish(hidden, [b"v"])
+
+
+def test_the_permissions_in_the_manual_are_enough(own_broker, kafka, folder, client):
+    topic = kafka.topic()
+    group = f"quesift.{topic}"
+    kafka.produce(topic, [b"[1, 2]", b"not JSON"])
+    allow(kafka, "topic", topic, "read")
+    allow(kafka, "group", group, "read")
+    allow(kafka, "topic", f"{topic}.", "write", "describe_configs", "create", pattern="prefixed")
+    allow(kafka, "topic", f"{group}.state", "read", "write", "describe_configs", "create")
+    allow(kafka, "transactional_id", f"{group}.", "write", pattern="prefixed")
+    connection = login("bob") | {
+        "bootstrap_servers": f"127.0.0.1:{own_broker.ports['SASL']}",
+        "tls_ca_file": folder / "authority.crt",
+        "client": client,
+        "delivery": "exactly_once",
+    }
+    settings = Settings.model_validate(
+        {"kafka": connection, "input": {"topics": [topic]}, "metrics": {"listen": "127.0.0.1:0"}}
+    )
+    for answered in (2, 3):  # The second start restores the state.
+        seen = []
+        with Daemon(settings, seen.append) as daemon:
+            eventually(lambda seen=seen, daemon=daemon: daemon.turn() or seen)
+        assert kafka.committed(group, topic) == answered
+        kafka.produce(topic, [b"[3, 4]"])
