@@ -2,12 +2,14 @@
 
 import signal
 from itertools import count, product
+from unittest.mock import Mock
 
 import pytest
 
-from quesift.service.checkpoint import Checkpoints
+from quesift.service.checkpoint import Checkpoints, Owned
 from quesift.service.publisher import Publisher
-from quesift.transport.interface import Aborted, Rebalancing, Refused
+from quesift.settings import Settings
+from quesift.transport.interface import Aborted, Partition, Rebalancing, Refused
 from tests.support.replica import Replica
 from tests.support.scene import Crash, Scene, crashing, has_partitions, metric, turn_until
 from tests.support.traffic import Record, traffic
@@ -146,3 +148,36 @@ def test_a_former_owner_that_wakes_in_a_checkpoint_cannot_harm_the_state(kafka, 
     scene.run()
     assert distinct(scene.results()) == scene.uninterrupted()
     assert scene.orphans() == 0
+
+
+@pytest.mark.parametrize(
+    ("delivery", "savings", "gap"),
+    [
+        ("at_least_once", [0.01, 0.01], 5),
+        ("at_least_once", [0.01, 600], 5),
+        ("at_least_once", [2, 2], 40),
+        ("at_least_once", [9, 9], 60),
+        ("exactly_once", [0.01, 0.01], 1),
+        ("exactly_once", [2, 2], 20),
+    ],
+)
+def test_slow_saving_stretches_the_interval_but_one_outage_does_not(
+    monkeypatch, delivery, savings, gap
+):
+    clock = Mock(monotonic=lambda: now)
+    monkeypatch.setattr("quesift.service.checkpoint.time", clock)
+    settings = Settings(kafka={"delivery": delivery, "transaction_timeout": 60})
+    checkpoints, now = Checkpoints(settings, Mock(), Mock(), Mock()), 0
+
+    def save():
+        nonlocal now
+        now += savings.pop(0)
+        return [], []
+
+    while savings:
+        scorer = Mock(take_changes=save)
+        checkpoints.take([Owned(Partition("t", 0), scorer, None, 0, 1, 0, True, dirty=True)])
+    now += gap - 0.1
+    assert not checkpoints.due
+    now += 0.2
+    assert checkpoints.due

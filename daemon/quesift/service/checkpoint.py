@@ -30,7 +30,7 @@ class Owned:
     shelf: int
     """These two go in the bookmark."""
     bookmarked: bool
-    """Whether it had a bookmark when it was taken up."""
+    """Whether it was taken up just as a bookmark described it."""
     dirty: bool
     """Whether anything was done for it that no commit covers yet."""
 
@@ -50,7 +50,7 @@ class Checkpoints:
         if exactly_once:
             # The transaction is open from one checkpoint to the end of the next.
             self._longest = min(self._longest, settings.kafka.transaction_timeout / 3)
-        self._due = 0.0
+        self._due = self._last_saving = 0.0
 
     @property
     def due(self) -> bool:
@@ -106,7 +106,9 @@ class Checkpoints:
 
     def _schedule(self, saving: float) -> None:
         """Large state is saved less often, so that saving takes a small share of the time."""
-        gap = min(max(self._shortest, saving / _TIME_SHARE), self._longest)
+        # One slow save alone says more about the broker than about the state.
+        usual, self._last_saving = min(saving, self._last_saving), saving
+        gap = min(max(self._shortest, usual / _TIME_SHARE), self._longest)
         self._due = time.monotonic() + gap
 
 

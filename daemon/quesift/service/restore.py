@@ -122,7 +122,8 @@ class Restorer:
             if state:
                 state.garbage += claim.replay.keys
             log.info("Starting %s at offset %d with new models", partition, offset)
-        bookmarked = claim.bookmark is not None
+        runs = state.runs() if state else ()
+        bookmarked = claim.bookmark is not None and claim.bookmark.runs == runs
         dirty = not bookmarked or bool(state and state.garbage)
         return Owned(partition, scorer, state, offset, founders, shelf, bookmarked, dirty)
 
