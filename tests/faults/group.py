@@ -47,13 +47,15 @@ class Group:
 
     def suffer(self, fault, rng):
         """Joins and leaves keep it between one and three replicas."""
-        started = [replica for replica in self.running if replica.has_said("Scoring")]
         if fault == "join" and len(self.running) == PARTITIONS:
             fault = "leave"
-        if fault == "join" or not started:
+        if fault == "join":
             self.start()
             self.faults["join"] += 1
             return
+        started = eventually(
+            lambda: [each for each in self.running if each.has_said("Scoring")], "a replica"
+        )
         victim = rng.choice([each for each in started if each.has_said("Assigned")] or started)
         self.running.remove(victim)
         if fault == "kill":
