@@ -208,6 +208,6 @@ def test_the_permissions_in_the_manual_are_enough(own_broker, kafka, folder, cli
     for answered in (2, 3):  # The second start restores the state.
         seen = []
         with Daemon(settings, seen.append) as daemon:
-            eventually(lambda seen=seen, daemon=daemon: daemon.turn() or seen)
+            eventually(lambda seen=seen, daemon=daemon: daemon.turn() or seen, "an outcome")
         assert kafka.committed(group, topic) == answered
         kafka.produce(topic, [b"[3, 4]"])

@@ -6,7 +6,6 @@ on. The caller's thread then compares the assignment with what it owned.
 """
 
 import logging
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -22,8 +21,6 @@ from quesift.transport.consumer import BaseConsumer
 from quesift.transport.interface import Commit, Listener, Partition, Rebalancing
 from quesift.transport.kafka_python.library import KafkaPythonClient
 from quesift.transport.kafka_python.reader import KafkaPythonReader
-
-_REFRESH_SECONDS = 3.0
 
 
 class _Changed(Exception):
@@ -67,7 +64,6 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
     ) -> None:
         super().__init__(settings, topics, listener)
         self._timeout_ms = tuning.milliseconds(settings.timeout)
-        self._refresh_due = 0.0
         assignor = _Assignor(lambda: () if self._dropped() else self._owned)
         self._reader = KafkaPythonReader(
             config
@@ -95,7 +91,10 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         self._reader.close()
 
     def _fetch(self, limit: int, timeout: float) -> list[Batch]:
-        self._refresh_metadata()
+        metadata = self._reader.network.cluster
+        if not all(map(metadata.partitions_for_topic, self._client.subscription())):
+            # A refresh that was under way at subscribe() is taken for the one that it asked for.
+            metadata.request_update()
         batches, strayed = [], {}
         try:
             batches = self._reader.fetch(limit, timeout)
@@ -112,14 +111,6 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         for partition, divergence in strayed.items():
             self._reset(Partition(*partition), divergence and divergence.offset)
         return batches
-
-    def _refresh_metadata(self) -> None:
-        """The library can miss a refresh that it needs, and then waits for the routine one."""
-        metadata = self._reader.network.cluster
-        known = all(map(metadata.partitions_for_topic, self._client.subscription()))
-        if not known or time.monotonic() > self._refresh_due:
-            self._refresh_due = time.monotonic() + _REFRESH_SECONDS
-            metadata.request_update()
 
     def _follow_assignment(self) -> None:
         group = self._client.group_metadata()

@@ -32,7 +32,11 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
         self._admin: Any = None
         self._cause: KafkaError | None = None
         self._patience = _CONNECT_STEP
-        super().__init__(settings)
+        try:
+            super().__init__(settings)
+        except BaseException:
+            self.close()
+            raise
 
     def consumer(self, topics: Sequence[str], listener: Listener) -> LibrdkafkaConsumer:
         with self._trying("start a consumer"):
