@@ -11,25 +11,33 @@ from quesift.settings.detector import DetectorSettings
 
 # The old normal has gone when it arrives at under this share of its former rate...
 GONE_RATE = 0.1
-# ...or, without times, when it is under this share of the rows.
-GONE_SHARE = 0.003
+# ...or, where that rate is unknown, when ordinary rows are under this share of all.
+GONE_SHARE = 0.002
 STRAYS = 4
+# A spell is over after this many rows without trouble.
 CALM_ROWS = 512
 PACE_MEMORY = 4096
+ORDINARY_SHARE = 0.68
 
 
 class Adoption(Enum):
     REPLACE = auto()
+    """The old normal has gone, and the newcomer takes its place."""
     JOIN = auto()
+    """Both are normal from now on."""
 
 
 @dataclass(slots=True)
 class Pace:
-    """Fading totals of calm traffic."""
+    """Totals of a stretch of traffic. Ordinary rows are those the old normal accounts for."""
 
     rows: float
     ordinary: float
     seconds: float
+
+    @classmethod
+    def of_normal(cls, rows: int, seconds: float) -> Self:
+        return cls(rows, ORDINARY_SHARE * rows, seconds)
 
     def learn(self, period: Self) -> None:
         fade = float(np.exp(-period.rows / PACE_MEMORY))
@@ -58,7 +66,9 @@ class Spell:
 
     def remember(self, rows: np.ndarray, most: int) -> None:
         kept = self.latest[max(0, len(self.latest) + len(rows) - most) :]
-        self.latest = np.concatenate([kept, rows[-most:]])
+        self.latest = np.concatenate(
+            [kept, np.where(np.isfinite(rows[-most:]), rows[-most:], np.nan)]
+        )
 
     def extend(self, period: Pace, troubled: bool, before: Pace, timed: bool) -> None:
         rows, ordinary = int(period.rows), int(period.ordinary)
@@ -67,12 +77,11 @@ class Spell:
         self.gone_rows += rows
         self.gone_seconds += period.seconds
         self.gone_ordinary += ordinary
-        if timed:
-            rate = GONE_RATE * before.ordinary / max(before.seconds, 1e-3)
+        if timed and before.seconds:
+            rate = GONE_RATE * before.ordinary / before.seconds
             in_all, now = rate * self.gone_seconds, rate * period.seconds
         else:
-            share = GONE_SHARE * before.ordinary / before.rows
-            in_all, now = share * self.gone_rows, share * rows
+            in_all, now = GONE_SHARE * self.gone_rows, GONE_SHARE * rows
         if self.gone_ordinary > in_all + STRAYS or ordinary > 4 * (now + STRAYS):
             self.gone_rows, self.gone_seconds, self.gone_ordinary = 0, 0.0, 0
 

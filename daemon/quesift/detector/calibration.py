@@ -1,7 +1,7 @@
 """From a distance to the chance that a normal row's is as large."""
 
 from dataclasses import dataclass
-from math import log, log10
+from math import log
 from typing import Self
 
 import numpy as np
@@ -9,93 +9,96 @@ import numpy as np
 # Bins are even in asinh of the standardised distance: fine in the bulk, and wide far out.
 BINS = 768
 LOWEST, HIGHEST = -3.0, 6.6
-_BIN_TOPS = np.sinh(np.linspace(LOWEST, HIGHEST, BINS + 1)[1:])
-LEAST_UNIT = 0.02
+_EDGES = np.sinh(np.linspace(LOWEST, HIGHEST, BINS + 1))
 MEMORY = 100_000
 # Counts are trusted while this many rows lie above; an exponential tail takes over from there.
 TRUSTED = 15
-LEAST_DECAY = 0.25
-WOBBLE = 0.04
-# The tail, in e-folds past its start. No sample supports more than a dozen, so the score then
-# grows only as a logarithm.
-_FOLDS = np.concatenate([[0], np.geomspace(12, 1e12, 40)])
-_TAIL = np.where(_FOLDS > 12, 12 + 6 * np.log1p(np.abs(_FOLDS - 12) / 6), _FOLDS) / log(10)
+# The tail falls by e in no less than this distance, or this share of where it starts. Refits move
+# far distances by some percent, so a steeper tail would hold for one fit alone.
+LEAST_DECAY, WOBBLE = 0.25, 0.04
+# No sample supports a longer extrapolation, so past it the score grows only as a logarithm.
+MOST_FOLDS = 12.0
+LEAST_UNIT = 0.02
 
 
 @dataclass(frozen=True, slots=True)
 class Yardstick:
-    """Puts a sample's median at 0 and its 85th percentile at 1, so that refits are comparable."""
+    """Puts each line's median at 0 and its 85th percentile at 1, so that fits are comparable."""
 
-    middle: float
-    unit: float
+    middles: np.ndarray
+    units: np.ndarray
 
     @classmethod
-    def fit(cls, sample: np.ndarray, least: float = LEAST_UNIT) -> Self:
-        ordered = np.sort(sample)
-        middle, high = float(ordered[len(sample) // 2]), float(ordered[int(0.85 * len(sample))])
-        return cls(middle, max(high - middle, float(sample.std()) / 4, 0.002 * middle, least))
+    def fit(cls, lines: np.ndarray, least_units: np.ndarray | float = LEAST_UNIT) -> Self:
+        """From k samples of n values, as (k, n)."""
+        ordered, count = np.sort(lines, axis=1), lines.shape[1]
+        middles, highs = ordered[:, count // 2], ordered[:, int(0.85 * count)]
+        units = np.maximum(np.maximum(highs - middles, lines.std(axis=1) / 4), least_units)
+        return cls(middles[:, None].copy(), units[:, None].astype(np.float32))
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        standard: np.ndarray = (values - self.middle) / self.unit
+    def __call__(self, lines: np.ndarray) -> np.ndarray:
+        standard: np.ndarray = (lines - self.middles) / self.units
         return standard
 
 
 @dataclass(slots=True)
 class Calibration:
-    """A fading histogram of normal rows' standardised distances, and the scores it implies."""
+    """Fading histograms of normal rows' k standardised distances, and the scores they imply."""
 
     counts: np.ndarray
-    distances: np.ndarray
-    scores: np.ndarray
-    unread: float = 0.0
-    """Rows counted since the scores were worked out."""
+    """(k, BINS)"""
+    table: np.ndarray
+    """(k, BINS + 1) The score at each edge of a bin."""
+    unread: float = np.inf
+    """Rows counted since the table was worked out."""
 
     @classmethod
-    def fit(cls, sample: np.ndarray, earlier: Self | None = None) -> Self:
-        counts = earlier.counts / 2 if earlier else np.zeros(BINS, np.float32)
-        calibration = cls(counts, _FOLDS, _TAIL, np.inf)
-        calibration.learn(sample)
+    def fit(cls, distances: np.ndarray, earlier: Self | None = None) -> Self:
+        counts = earlier.counts / 2 if earlier else np.zeros((len(distances), BINS), np.float32)
+        calibration = cls(counts, np.zeros((len(distances), BINS + 1), np.float32))
+        calibration.learn(distances)
         return calibration
 
     def __call__(self, distances: np.ndarray) -> np.ndarray:
-        """-log10 of the share of normal rows at least this far out."""
-        scores: np.ndarray = np.interp(distances, self.distances, self.scores)
+        """For distances (k, n), -log10 of the share of normal rows at least as far out."""
+        places, bins = _binned(distances)
+        places -= bins
+        bins += np.arange(0, self.table.size, BINS + 1)[:, None]
+        low = self.table.take(bins)
+        scores: np.ndarray = low + places * (self.table.take(bins + 1) - low)
         return scores
 
     def learn(self, distances: np.ndarray) -> None:
-        places = (np.arcsinh(distances) - LOWEST) * (BINS / (HIGHEST - LOWEST))
-        self.counts += np.bincount(places.clip(0, BINS - 1).astype(int), minlength=BINS)
-        self.unread += len(distances)
-        total = float(self.counts.sum())
+        bins = _binned(distances)[1] + np.arange(0, self.counts.size, BINS)[:, None]
+        self.counts += np.bincount(bins.ravel(), minlength=self.counts.size).reshape(-1, BINS)
+        self.unread += distances.shape[1]
+        total = float(self.counts[0].sum())
         if self.unread > total / 8:
             self.counts *= min(1, MEMORY / total)
-            self._read()
-
-    def _read(self) -> None:
-        """A bin's whole count stands at its top, so that tied values never look rare."""
-        used = np.flatnonzero(self.counts > 0.05)
-        counts, tops = self.counts[used].astype(float), _BIN_TOPS[used]
-        above = np.cumsum(counts[::-1])[::-1]
-        trusted = min(TRUSTED, above[0] / 20)
-        last = np.count_nonzero(above >= trusted) - 1
-        first = max(np.count_nonzero(above >= 3 * trusted) - 1, 0)
-        decay = max(counts[first:] @ (tops[first:] - tops[first]) / above[first], LEAST_DECAY)
-        # Refits move far distances by some percent, so a steeper tail would be one fit's alone.
-        decay = max(decay * (1 + above[first] ** -0.5), WOBBLE * tops[last])
-        scores = log10(above[0]) - np.log10(above[: last + 1])
-        self.distances = np.concatenate([tops[:last], tops[last] + decay * _FOLDS])
-        self.scores = np.concatenate([scores[:last], scores[last] + _TAIL])
-        self.unread = 0.0
+            self.table[:] = [_scores_at_edges(counts) for counts in self.counts]
+            self.unread = 0.0
 
 
-def fence(distances: np.ndarray) -> float:
-    """Where an exponential fit to the tail leaves no rows, found by working up from the bulk."""
-    ordered = np.sort(distances).astype(float)
-    inside = max(2, int(0.8 * len(ordered)))
-    while True:
-        tail = ordered[inside - max(2, inside // 10) : inside]
-        edge = tail[0] + 11 * float(tail.mean() - tail[0]) + 0.05 * ordered[inside // 2] + 0.01
-        reached = int(np.searchsorted(ordered, edge, side="right"))
-        if reached <= inside:
-            return float(max(edge, tail[-1]))
-        inside = reached
+def _binned(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    places = np.arcsinh(distances)
+    places -= LOWEST
+    places *= BINS / (HIGHEST - LOWEST)
+    np.maximum(places, 0, out=places)
+    return places, np.minimum(places, BINS - 1).astype(np.intp)
+
+
+def _scores_at_edges(counts: np.ndarray) -> np.ndarray:
+    """A bin's whole count stands at its top, so that tied values never look rare."""
+    used = np.flatnonzero(counts > 0.05)
+    counts, tops = counts[used].astype(float), _EDGES[used + 1]
+    above = np.cumsum(counts[::-1])[::-1]
+    trusted = min(TRUSTED, above[0] / 20)
+    last, first = (np.count_nonzero(above >= rows) - 1 for rows in (trusted, 3 * trusted))
+    decay = counts[first:] @ (tops[first:] - tops[first]) / (3 * trusted)
+    # The estimate's own error makes the tail that new rows see heavier.
+    decay = max(decay * (1 + (3 * trusted) ** -0.5), LEAST_DECAY, WOBBLE * tops[last])
+    folds = np.maximum(_EDGES - tops[last], 0) / decay
+    folds = np.minimum(folds, MOST_FOLDS) + 6 * np.log1p(np.maximum(folds - MOST_FOLDS, 0) / 6)
+    counted = np.interp(_EDGES, tops[: last + 1], np.log(above[0] / above[: last + 1]))
+    scores: np.ndarray = (counted + folds) / log(10)
+    return scores

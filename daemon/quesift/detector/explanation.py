@@ -13,12 +13,13 @@ CHANCE, TELLING = 2.0, 6.0
 
 
 def explain(
-    points: np.ndarray, missing: np.ndarray | None, geometry: Geometry
+    points: np.ndarray, missing: np.ndarray | None, wanted: np.ndarray, geometry: Geometry
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For whole tiles of points, the shares of the blame, its total, and the expected point.
 
     A feature is expected at its mean given the others. Where that shows nothing, as for a row
-    between two modes, the nearest centre is what was expected.
+    between two modes, the nearest centre is what was expected, which is worked out only for
+    tiles with such a row among the `wanted`.
     """
     space, whitening = geometry.space, geometry.space.whitening
     precision = whitening.precision_diagonal()
@@ -26,7 +27,7 @@ def explain(
     trusted *= np.abs(trusted) < UNTRUSTED
     expected = (trusted - whitening.precision_times(trusted) / precision) * space.weights
     surprise = (points - expected) ** 2 * precision
-    vague = squared_lengths(surprise) < TELLING**2
+    vague = wanted & (squared_lengths(surprise) < TELLING**2)
     if vague.any():
         along, _ = whitening.split(points, squared_lengths(points))
         centres = geometry.neighbours.nearest(along) * np.sqrt(whitening.variances)

@@ -1,7 +1,7 @@
 """The detector: warm up, then score, absorb and review, tile by tile."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Self
 
@@ -11,20 +11,23 @@ from numpy.typing import ArrayLike
 from quesift.detector.adoption import Adoption, Pace, Spell
 from quesift.detector.clock import Clock
 from quesift.detector.context import HISTORY
-from quesift.detector.regimes import Regimes
 from quesift.detector.state import flatten, unflatten
 from quesift.detector.tiles import TILE, padded
 from quesift.detector.tracker import Tracker
 from quesift.detector.verdicts import Status, Tally, Verdicts
 from quesift.detector.warmup import Warmup
+from quesift.detector.watch import Watch
 from quesift.settings.detector import DetectorSettings
 
 DAY = 86_400
-LONGEST_PERIOD = 1024
+# Rows scored in one go: more would leave the processor's cache.
+LONGEST_SPAN = 1024
 # Without times, a long stream is thinned to one row in this many.
 UNTIMED_STRIDE = 16
 # While adoption is in question, reviews are at most this many seconds apart.
-SPELL_PERIOD = 20
+SPELL_SECONDS = 20
+# While the level moves, they are at most this many rows apart.
+MOVING_PERIOD = 512
 
 
 @dataclass(slots=True)
@@ -90,7 +93,7 @@ class Detector:
         if warmup.seen == settings.warmup or (wanted <= 0 and warmup.seen % TILE == 0):
             clock.settle()
             if not (memory.daily and clock.running and clock.seconds < DAY):
-                memory.pace = Pace(warmup.seen, 0.68 * warmup.seen, clock.seconds)
+                memory.pace = Pace.of_normal(warmup.seen, clock.seconds)
                 memory.warmup = None
                 self._start(warmup.rows, tally)
                 memory.learned = warmup.seen
@@ -98,12 +101,12 @@ class Detector:
     def _score(self, rows: np.ndarray, times: np.ndarray | None, tally: Tally) -> None:
         memory = self._memory
         assert memory.tracker
-        tracker, old = memory.tracker, len(memory.unfinished)
-        rows = rows[: tracker.due - tracker.unreviewed - old]
+        tracker, schedule, old = memory.tracker, memory.tracker.schedule, len(memory.unfinished)
+        rows = rows[: min(schedule.due - schedule.unreviewed, LONGEST_SPAN) - old]
         if old:
             rows = np.concatenate([memory.unfinished, rows])
         judged = tracker.judge.judge(padded(rows), tracker.place)
-        count = tracker.usable(judged, len(rows))
+        count = schedule.usable(judged.reading, len(rows))
         new = slice(old, count)
         flagged = tally.add(judged.score[new], judged.que[new], judged.regime[new], memory.refits)
         if len(flagged):
@@ -117,44 +120,47 @@ class Detector:
             self._review(tracker, tally)
 
     def _review(self, tracker: Tracker, tally: Tally) -> None:
-        memory, settings = self._memory, self.settings
-        rng, clock = self._rng(tracker.place), memory.clock
-        period = Pace(tracker.unreviewed, tracker.ordinary, clock.settle())
-        tracker.look(settings, rng, clock.seconds)
-        memory.learned += tracker.learn(self._keep(tracker), settings, rng)
+        memory, settings, clock = self._memory, self.settings, self._memory.clock
+        rng = self._rng(tracker.place)
+        period = Pace(tracker.schedule.unreviewed, tracker.ordinary, clock.settle())
+        parts = tracker.judge, tracker.window, tracker.recent
+        watch = Watch(*parts, settings.min_share, clock.seconds, rng)
+        tracker.look(watch)
+        memory.learned += tracker.learn(self._keep(tracker), settings.window, rng)
         if tracker.stale:
             started = perf_counter()
             try:
-                tracker.refit(settings, rng, clock.seconds)
-                memory.refits += 1
-                tally.refit_seconds.append(perf_counter() - started)
+                tracker.refit(watch)
             except np.linalg.LinAlgError:
                 tally.refit_failures += 1
-        longest = min(settings.window / 8, LONGEST_PERIOD, max(HISTORY, 32 * 1024 / self.width))
+            else:
+                memory.refits += 1
+                tally.refit_seconds.append(perf_counter() - started)
+        longest: float = _longest_period(self.width, settings)
+        if tracker.judge.level.moving:
+            longest = min(longest, MOVING_PERIOD)
         if memory.spell and period.seconds:
-            longest = min(longest, SPELL_PERIOD * period.rows / period.seconds)
-        tracker.schedule(longest)
+            longest = min(longest, SPELL_SECONDS * period.rows / period.seconds)
+        tracker.end_review(longest)
         self._consider_adoption(tracker, period, rng, tally)
 
     def _keep(self, tracker: Tracker) -> float:
-        """The chance that a normal row enters the window."""
-        memory, settings = self._memory, self.settings
-        if memory.daily and memory.clock.running:
+        """The chance that a normal row enters the window, so that the window covers the span."""
+        memory, settings, pace = self._memory, self.settings, self._memory.pace
+        timed = memory.clock.running and pace.rows > 0
+        filling_time = settings.window * pace.seconds / pace.rows if timed else 0.0
+        if memory.daily and timed:
             # The window must never lose an hour of the day before that hour comes round again.
-            covered = min(settings.span, max(2 * DAY, memory.clock.seconds))
-            return settings.window * memory.pace.seconds / (memory.pace.rows * covered)
+            return filling_time / min(settings.span, max(2 * DAY, memory.clock.seconds))
         if tracker.window.count < settings.window:
             return 1.0
-        steady = 1 / UNTIMED_STRIDE
-        if memory.clock.running:
-            steady = settings.window * memory.pace.seconds / (memory.pace.rows * settings.span)
-        return max(steady, settings.window / memory.learned)
+        steady = filling_time / settings.span if timed else 1 / UNTIMED_STRIDE
+        return max(steady, settings.window / max(memory.learned, 1))
 
     def _consider_adoption(
         self, tracker: Tracker, period: Pace, rng: np.random.Generator, tally: Tally
     ) -> None:
-        memory, clock, judge = self._memory, self._memory.clock, tracker.judge
-        troubled = bool(judge.episode or len(judge.regimes))
+        memory, clock, troubled = self._memory, self._memory.clock, tracker.troubled
         if memory.spell is None:
             if troubled:
                 memory.spell = Spell(clock.seconds, memory.unfinished)
@@ -171,7 +177,7 @@ class Detector:
             self._memory = Memory(memory.unfinished, Warmup(memory.unfinished), True)
             self._memory.refits = memory.refits
         elif adoption is Adoption.REPLACE:
-            memory.pace = Pace(spell.gone_rows, 0.68 * spell.gone_rows, spell.gone_seconds)
+            memory.pace = Pace.of_normal(spell.gone_rows, spell.gone_seconds)
             self._start(spell.latest, tally)
         elif adoption is Adoption.JOIN:
             # Regimes that came late in the spell have not waited their turn.
@@ -184,9 +190,10 @@ class Detector:
 
     def _start(self, rows: np.ndarray, tally: Tally) -> None:
         memory, started = self._memory, perf_counter()
-        next_id = memory.tracker.next_id if memory.tracker else 1
-        memory.tracker = Tracker.start(rows, self.settings, self._rng(0), memory.daily)
-        memory.tracker.next_id, memory.learned = next_id, len(rows)
+        tracker = Tracker.start(rows, self.settings.window, self._rng(0), memory.daily)
+        if memory.tracker:
+            tracker.judge.regimes = memory.tracker.judge.regimes.cleared()
+        memory.tracker, memory.learned = tracker, len(rows)
         memory.refits += 1
         tally.refit_seconds.append(perf_counter() - started)
 
@@ -212,8 +219,8 @@ class Detector:
     @staticmethod
     def memory_needed(width: int, settings: DetectorSettings) -> int:
         """Roughly the bytes of one model whose window is full, between refits."""
-        rows = settings.window + HISTORY + min(settings.window // 8, LONGEST_PERIOD)
-        return rows * (4 * width + 4) + 600 * width + 1100 * min(width, 48) + 20_000
+        rows = settings.window + HISTORY + _longest_period(width, settings)
+        return rows * (4 * width + 4) + 1200 * width + 1300 * min(width, 40) + 16_000
 
     def state(self) -> dict[str, np.ndarray]:
         """The model as arrays. They are views, good until the next `process`."""
@@ -228,13 +235,19 @@ class Detector:
         detector = cls(memory.unfinished.shape[1], settings)
         detector._memory = memory
         if memory.tracker:
-            memory.tracker.window = memory.tracker.window.resized(detector.settings.window)
+            memory.tracker.window.resize(detector.settings.window)
         return detector
 
     def rebase(self) -> None:
         """Get ready for another stream: keep what was learned, and forget what was going on."""
         memory = self._memory
         memory.unfinished, memory.spell = memory.unfinished[:0], None
-        memory.clock = Clock(memory.clock.seconds)
+        memory.clock, memory.pace = Clock(memory.clock.seconds), Pace(0, 0, 0)
         if memory.tracker:
-            memory.tracker.rebase()
+            memory.tracker.forget_trouble()
+            memory.tracker.end_review(TILE)
+
+
+def _longest_period(width: int, settings: DetectorSettings) -> int:
+    """The most rows between reviews. They are all held, so a small window allows few."""
+    return max(HISTORY, min(settings.window // 4 - HISTORY, 2048, max(512, 131_072 // width)))

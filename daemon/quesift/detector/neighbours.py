@@ -1,4 +1,4 @@
-"""Distances to a sample of the window's rows, which sees modes and curved shapes."""
+"""Distances to a sample of the window's rows, which see modes and curved shapes."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,43 +8,53 @@ import numpy as np
 from quesift.detector.tiles import TILE
 from quesift.robust.covariance import squared_lengths
 
-GROUPS = 7
+# Groups of centres, in order: the fringe, the core whitened, and the core as it is. Whitening
+# shows a broken correlation, but flattens the large differences that tell clusters apart.
+WHITENED, PLAIN = 5, 4
+GROUPS = 1 + WHITENED + PLAIN
 GROUP = 32
 
 
 @dataclass(frozen=True, slots=True)
 class Neighbours:
-    """Groups of centres drawn from the core of the window, and one group from its fringe."""
-
     terms: np.ndarray
-    """For each centre c, (-2c, |c|^2): its product with (x, 1) is |x - c|^2 - |x|^2."""
+    """For each centre c, a line whose product with (x, 1) is |x - c|^2 - |x|^2."""
 
     @classmethod
-    def fit(cls, core: np.ndarray, fringe: np.ndarray, rng: np.random.Generator) -> Self:
-        centres = core[np.resize(rng.permutation(len(core)), GROUPS * GROUP)]
-        # Fringe centres go, one by one, to the rows least covered so far. Otherwise a rare but
-        # normal pattern would seldom have one.
-        fringe = np.concatenate([core[:1], fringe])
-        gaps = squared_distances(fringe, centres).min(axis=1)
-        between = squared_distances(fringe, fringe)
-        chosen = []
-        for luck in rng.random((GROUP, len(fringe)), np.float32):
-            chosen.append(best := int((gaps * luck).argmax()))
-            gaps = np.minimum(gaps, between[best])
-        groups = np.concatenate([centres, fringe[chosen]]).reshape(GROUPS + 1, GROUP, -1)
-        centres = groups.transpose(1, 0, 2).reshape(-1, core.shape[1])
-        return cls(np.column_stack([-2 * centres, squared_lengths(centres)]))
+    def fit(
+        cls, core: np.ndarray, fringe: np.ndarray, variances: np.ndarray, rng: np.random.Generator
+    ) -> Self:
+        """From whitened coordinates in random order, and the variances that whitened them."""
+        rank = core.shape[1]
+        centres = np.resize(core, ((GROUPS - 1) * GROUP, rank))
+        fringe = _cover(np.concatenate([core[:1], fringe]), centres[: WHITENED * GROUP], rng)
+        groups = np.concatenate([fringe, centres]).reshape(GROUPS, GROUP, rank)
+        scaled = groups.copy()
+        scaled[1 + WHITENED :] *= variances
+        terms = np.concatenate([-2 * scaled, (scaled * groups).sum(axis=2, keepdims=True)], axis=2)
+        return cls(terms.transpose(1, 0, 2).reshape(-1, rank + 1))
 
-    def distances(self, along: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Squared distances of whole tiles: the mean over core groups, and the least of all."""
-        nearest = self._offsets(along).reshape(-1, GROUP, (GROUPS + 1) * TILE).min(axis=1)
-        nearest = nearest.reshape(-1, GROUPS + 1, TILE)
-        typical = nearest[:, :GROUPS].sum(axis=1).ravel() / GROUPS
-        return np.abs(typical + lengths), np.abs(nearest.min(axis=1).ravel() + lengths)
+    def distances(
+        self, along: np.ndarray, whitened: np.ndarray, plain: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For whole tiles and their two squared lengths: the distance to the nearest centre of a
+        core group, averaged over groups, whitened and plain; and that to the nearest of all."""
+        nearest = self._offsets(along).reshape(-1, GROUP, GROUPS * TILE).min(axis=1)
+        gaps = nearest.reshape(-1, GROUPS, TILE).transpose(1, 0, 2).reshape(GROUPS, -1).copy()
+        gaps[: 1 + WHITENED] += whitened
+        gaps[1 + WHITENED :] += plain
+        np.sqrt(np.abs(gaps, out=gaps), out=gaps)
+        return (
+            gaps[1 : 1 + WHITENED].sum(axis=0) / WHITENED,
+            gaps[1 + WHITENED :].sum(axis=0) / PLAIN,
+            gaps[: 1 + WHITENED].min(axis=0),
+        )
 
     def nearest(self, along: np.ndarray) -> np.ndarray:
-        """The centre nearest to each row of whole tiles."""
-        centres: np.ndarray = self.terms[self._offsets(along).argmin(axis=1).ravel(), :-1] / -2
+        """The whitened coordinates of the centre nearest to each row of whole tiles."""
+        lines = np.flatnonzero(np.arange(len(self.terms)) % GROUPS <= WHITENED)
+        best = lines[self._offsets(along)[:, lines].argmin(axis=1).ravel()]
+        centres: np.ndarray = self.terms[best, :-1] / -2
         return centres
 
     def _offsets(self, along: np.ndarray) -> np.ndarray:
@@ -53,6 +63,18 @@ class Neighbours:
         tiles[:, :rank] = along.reshape(-1, TILE, rank).transpose(0, 2, 1)
         offsets: np.ndarray = self.terms @ tiles
         return offsets
+
+
+def _cover(fringe: np.ndarray, centres: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A group of fringe rows, each far from the centres so far, so that rare patterns get one."""
+    gaps = squared_distances(fringe, centres).min(axis=1)
+    between = squared_distances(fringe, fringe)
+    chosen = []
+    for luck in rng.random((GROUP, len(fringe)), np.float32):
+        chosen.append(best := int((gaps * luck).argmax()))
+        gaps = np.minimum(gaps, between[best])
+    group: np.ndarray = fringe[chosen]
+    return group
 
 
 def squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

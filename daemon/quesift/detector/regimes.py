@@ -1,11 +1,11 @@
 """Foreign regimes: the means on SIFT's list that hold many recent rows and few normal ones."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from quesift.detector.tiles import product
+from quesift.detector.tiles import padded, product
 from quesift.detector.whitening import Whitening
 from quesift.robust import sift
 from quesift.robust.covariance import squared_lengths
@@ -14,9 +14,12 @@ from quesift.robust.covariance import squared_lengths
 PENALTY = 10.0
 MOST_NORMAL = 0.02
 FEWEST_ROWS = 6
-MARGIN = 2.0
-SNUG = 1.5
-LEAST_RADIUS = 0.12
+# A ball's squared radius, over that of nine in ten of its rows: at most, and too little.
+ROOMY, TIGHT = 2.0, 1.5
+# How many rows a known regime's mean counts for when new ones refine it.
+INERTIA = 64
+# Known regimes are preferred, for stable ids, and so are balls, which leave less out.
+KNOWN, FLAT = 1.5, 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,39 +32,51 @@ class Regimes:
     edges: np.ndarray
     ids: np.ndarray
     births: np.ndarray
-    """Model time at which each appeared."""
+    """The model time at which each appeared."""
     leaky: bool = False
-    """Whether normal rows kept some region from holding all of its regime."""
+    """Whether normal rows keep some region from holding all of its regime."""
+    last_id: int = 0
 
     @classmethod
-    def none(cls, width: int) -> Self:
+    def none(cls, width: int, last_id: int = 0) -> Self:
         means, empty = np.zeros((0, width), np.float32), np.zeros(0, np.float32)
-        return cls(means, empty, means.T, empty, np.zeros(0, np.int64), np.zeros(0))
+        return cls(means, empty, means.T, empty, np.zeros(0, np.int64), np.zeros(0), False, last_id)
+
+    def cleared(self) -> Self:
+        return self.none(self.means.shape[1], self.last_id)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def inside(self, points: np.ndarray, plain: np.ndarray) -> np.ndarray:
-        """(m, n) Which regions hold each of whole tiles of points, of squared lengths `plain`."""
-        along = np.ascontiguousarray(product(points, self.directions).T)
-        inside: np.ndarray = self.curvatures[:, None] * plain - 2 * along <= self.edges[:, None]
+    def inside(self, points: np.ndarray) -> np.ndarray:
+        """(m, n) Which regions hold each point."""
+        tiles = padded(points)
+        along = np.ascontiguousarray(product(tiles, self.directions).T)
+        levels = self.curvatures[:, None] * squared_lengths(tiles) - 2 * along
+        inside: np.ndarray = levels[:, : len(points)] <= self.edges[:, None]
         return inside
 
-    def contains(self, points, plain):
-        return self.inside(points, plain).any(axis=0)
-
-    def assign(
-        self, points: np.ndarray, plain: np.ndarray, scores: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each point is foreign, and the id of its nearest mean. The normal one's is 0."""
+    def assign(self, points: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For whole tiles: whether each point is foreign, and the id of its nearest mean."""
         if not len(self):
             return np.zeros(len(points), bool), np.zeros(len(points), np.int64)
-        foreign = self.contains(points, plain)
+        foreign = self.inside(points).any(axis=0)
         gaps = squared_lengths(self.means) - 2 * product(points, np.ascontiguousarray(self.means.T))
         nearest = gaps.argmin(axis=1)
-        # Normal traffic may have several modes, and an ordinary row is near one of those.
+        # Normal traffic, regime 0, may have several modes, and an ordinary row is near one.
         strayed = (scores > 2) & (gaps[np.arange(len(points)), nearest] < 0)
         return foreign, self.ids[nearest] * (foreign | strayed)
+
+
+class _Candidates(NamedTuple):
+    means: np.ndarray
+    curvatures: np.ndarray
+    directions: np.ndarray
+
+    def levels(self, points: np.ndarray) -> np.ndarray:
+        levels: np.ndarray = (-2 * self.directions) @ points.T
+        levels += self.curvatures[:, None] * squared_lengths(points)
+        return levels
 
 
 def find_regimes(
@@ -69,86 +84,114 @@ def find_regimes(
     normal: np.ndarray,
     known: Regimes,
     whitening: Whitening | None,
-    min_share: float,
     rng: np.random.Generator,
-    next_id: int,
-    now: float,
+    *,
+    min_share: float,
     least_radius: float,
+    now: float,
 ) -> Regimes:
-    """Means come from half of the recent points and are judged on the other half."""
+    """Means come from half of the recent points, and are judged on the other half.
+
+    Given a `whitening`, half-spaces are tried too: in many dimensions a regime can be far from
+    the normal points along one direction, and yet share every ball with them.
+    """
     order = rng.permutation(len(recent))
     fitted, tested = recent[order[::2]], recent[order[1::2]]
-    listed = sift(fitted, min_share, rng, seeds=known.means)
-    cells = (listed.nearest == np.arange(len(listed.means))[:, None]) * listed.weights
-    broad = cells @ fitted / np.maximum(cells.sum(axis=1, keepdims=True), 1e-6)
-    old = known.means
-    if len(known):
-        inside = (_levels(fitted, known.curvatures, known.directions) <= known.edges[:, None])
-        inside = inside.astype(np.float32)
-        prior = np.float32(64)
-        old = (prior * old + inside @ fitted) / (prior + inside.sum(axis=1, keepdims=True))
-    means = np.concatenate([old, listed.means, broad])
-    curvatures = np.concatenate([known.curvatures, np.ones(2 * len(broad), np.float32)])
-    if whitening is not None:
-        means = np.concatenate([means, broad, fitted.mean(axis=0, keepdims=True)])
-        curvatures = np.concatenate([curvatures, np.zeros(len(broad) + 1, np.float32)])
-    directions = means.copy()
-    flat = curvatures == 0
-    if flat.any() and whitening is not None:
-        directions[flat] = whitening.whiten(whitening.whiten(means[flat]))
-    directions = directions.T
-
-    levels = _levels(tested, curvatures, directions)
-    most = int(MOST_NORMAL * len(normal)) + 1
-    lowest = np.sort(_levels(normal, curvatures, directions), axis=1)[:, :most]
-    # Each region may reach up to just before its first normal row, or its second, and so on.
-    below = levels[:, None, :] < lowest[:, :, None] - 1e-4 * (1 + np.abs(lowest[:, :, None]))
-    least = np.where(flat, -np.inf, least_radius**2 * means.shape[1] - squared_lengths(means))
-    below &= (lowest > least[:, None])[:, :, None]
-    below = below.astype(np.float32)
-    cost = PENALTY * (np.arange(most) + 1) / len(normal) * len(tested)
-    need = max(0.6 * min_share * len(tested), FEWEST_ROWS)
-    favour = np.where(np.arange(len(means)) < len(known), 1.5, np.where(flat, 0.8, 1.0))
-    free = np.ones(len(tested), np.float32)
-    chosen, edges, leaky = [], [], False
-    for _ in range(int(2 / min_share)):
-        gains = below @ free - cost
-        best = int((gains.max(axis=1) * favour).argmax())
-        step = int(gains[best].argmax())
-        if gains[best, step] * (2 if best < len(known) else 1) < need:
-            break
-        held = below[best, step] > 0
-        edge = float(lowest[best, step]) - 1e-4 * (1 + abs(float(lowest[best, step])))
-        if curvatures[best]:
-            base = -float(means[best] @ means[best])
-            members = np.sort(levels[best, held & (free > 0)])
-            reach = float(members[int(0.9 * len(members))]) - base
-            wanted = base + MARGIN * reach + 0.01 - 1e-4 * base
-            leaky |= edge < base + SNUG * reach
-            edge = min(edge, wanted)
-            held = levels[best] <= edge
-        chosen.append(best)
-        edges.append(edge)
-        free[held] = 0
-        favour[best] = 0
-    ids, births = [], []
-    for index in chosen:
-        if index < len(known):
-            ids.append(known.ids[index]); births.append(known.births[index])
+    candidates = _propose(fitted, known, whitening, min_share, rng)
+    chosen, edges, held, leaky = _choose(
+        candidates, len(known), tested, normal, min_share, least_radius
+    )
+    ids, births, last_id = [], [], known.last_id
+    unclaimed = known.inside(tested)
+    for rows in held:
+        # A region inherits from the known one that held most of its rows.
+        shared = unclaimed[:, rows].sum(axis=1)
+        if 2 * shared.max(initial=0) > rows.sum():
+            ids.append(known.ids[heir := shared.argmax()])
+            births.append(known.births[heir])
+            unclaimed[heir] = False
         else:
-            ids.append(next_id); births.append(now); next_id += 1
+            ids.append(last_id := last_id + 1)
+            births.append(now)
+    means, curvatures, directions = (part[chosen] for part in candidates)
     return Regimes(
-        means[chosen],
-        curvatures[chosen],
-        np.ascontiguousarray(directions[:, chosen]),
+        means,
+        curvatures,
+        np.ascontiguousarray(directions.T),
         np.array(edges, np.float32),
         np.array(ids, np.int64),
         np.array(births, float),
-        leaky or not curvatures[chosen].all(),
+        leaky,
+        last_id,
     )
 
 
-def _levels(points: np.ndarray, curvatures: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    levels: np.ndarray = (-2 * directions.T) @ points.T
-    levels += curvatures[:, None] * squared_lengths(points)
-    return levels
+def _propose(
+    points: np.ndarray,
+    known: Regimes,
+    whitening: Whitening | None,
+    min_share: float,
+    rng: np.random.Generator,
+) -> _Candidates:
+    """The known means, refined; SIFT's; and the means of what its filter left of their cells."""
+    listed = sift(points, min_share, rng, seeds=known.means)
+    members = known.inside(points) * listed.weights
+    refined = (INERTIA * known.means + members @ points) / (INERTIA + members.sum(axis=1))[:, None]
+    cells = np.vstack(
+        [listed.nearest == np.arange(len(listed.means))[:, None], listed.nearest >= 0]
+    )
+    shares = cells * listed.weights
+    broad = shares @ points / np.maximum(shares.sum(axis=1, keepdims=True), 1e-6)
+    means = np.concatenate([refined, listed.means, broad])
+    curvatures = np.ones(len(means), np.float32)
+    if whitening is None:
+        return _Candidates(means, curvatures, means)
+    curvatures[: len(known)] = known.curvatures
+    means = np.concatenate([means, broad])
+    curvatures = np.concatenate([curvatures, np.zeros(len(broad), np.float32)])
+    discriminants = whitening.whiten(whitening.whiten(means))
+    return _Candidates(means, curvatures, np.where(curvatures[:, None], means, discriminants))
+
+
+def _choose(
+    candidates: _Candidates,
+    known: int,
+    recent: np.ndarray,
+    normal: np.ndarray,
+    min_share: float,
+    least_radius: float,
+) -> tuple[list[int], list[float], list[np.ndarray], bool]:
+    """Take the region that gains most, again and again, on the points that none holds yet.
+
+    Returns the candidates taken, their edges, the points each added, and whether any leaks.
+    """
+    flat, centres = candidates.curvatures == 0, -squared_lengths(candidates.means)
+    levels = candidates.levels(recent)
+    # A region may reach up to just before its first normal point, or its second, and so on.
+    steps = int(MOST_NORMAL * len(normal)) + 1
+    reaches = np.sort(candidates.levels(normal), axis=1)[:, :steps]
+    reaches -= 1e-4 * (1 + np.abs(reaches))
+    large = flat[:, None] | (reaches > (centres + least_radius**2 * recent.shape[1])[:, None])
+    holds = ((levels[:, None, :] <= reaches[:, :, None]) & large[:, :, None]).astype(np.float32)
+    costs = PENALTY * np.arange(1, steps + 1) / len(normal) * len(recent)
+    enough = max(0.6 * min_share * len(recent), FEWEST_ROWS)
+    favour = np.where(np.arange(len(flat)) < known, KNOWN, np.where(flat, FLAT, 1.0))
+    free = np.ones(len(recent), bool)
+    chosen, edges, held, leaky = [], [], [], False
+    while True:
+        gains = holds @ free.astype(np.float32) - costs
+        best = int((gains.max(axis=1) * favour).argmax())
+        step = int(gains[best].argmax())
+        if not favour[best] or gains[best, step] < (enough / 2 if best < known else enough):
+            return chosen, edges, held, leaky or bool(flat[chosen].any())
+        edge, centre = float(reaches[best, step]), float(centres[best])
+        if not flat[best]:
+            members = np.sort(levels[best, free & (levels[best] <= edge)])
+            radius = float(members[int(0.9 * len(members))]) - centre
+            leaky |= edge < centre + TIGHT * radius
+            edge = min(edge, centre + ROOMY * radius + 0.01 - 1e-4 * centre)
+        chosen.append(best)
+        edges.append(edge)
+        held.append(free & (levels[best] <= edge))
+        free &= ~held[-1]
+        favour[best] = 0

@@ -1,7 +1,7 @@
 """Each feature on a common scale, with its tails softened."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,29 +13,36 @@ GAUSSIAN_SPREAD = 1.44
 LEAST_SPREAD = 1e-12
 # ...but says nothing about its size, so it counts as this many spreads at most.
 NOVELTY = 100.0
-MEAN_FLOOR = 1.0
-SAMPLE = 2048
 
 
-def medians_and_spreads(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's median, robust spread, and share of values off the median, ignoring NaN.
+class Survey(NamedTuple):
+    """Each column's median, and its sorted deviations from it. Missing values come last, as 0."""
 
-    The spread is a quantile of the deviations that are not zero, so that a rare yes/no feature
-    has the spread of its yes. A column with no values has the median 0 and an infinite spread.
-    """
-    columns = np.sort(np.ascontiguousarray(rows.T), axis=1)
-    counts = len(rows) - np.isnan(columns).sum(axis=1)
-    each = np.arange(len(columns))
-    medians = np.nan_to_num(columns[each, counts // 2])
-    deviations = np.nan_to_num(np.sort(np.abs(columns - medians[:, None]), axis=1), nan=0.0)
-    moved = np.count_nonzero(deviations, axis=1)
-    last = np.maximum(counts - 1, 0)
-    spreads = deviations[each, last - (moved * (1 - SPREAD_QUANTILE)).astype(int)] / GAUSSIAN_SPREAD
-    # Jitter on a yes/no feature would otherwise be taken for its spread.
-    ceilings = np.minimum(deviations[each, last - counts // 200], 100 * spreads)
-    mean = (np.minimum(deviations, ceilings[:, None]) / np.maximum(counts, 1)[:, None]).sum(axis=1)
-    spreads = np.where(counts > 0, np.maximum(spreads, MEAN_FLOOR * mean), np.inf)
-    return medians, spreads, moved / np.maximum(counts, 1)
+    medians: np.ndarray
+    deviations: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> Self:
+        columns = np.array(rows.T, order="C")
+        columns.sort(axis=1)
+        counts = len(rows) - np.count_nonzero(np.isnan(columns), axis=1)
+        medians = np.nan_to_num(columns[np.arange(len(columns)), counts // 2])
+        columns -= medians[:, None]
+        np.abs(columns, out=columns).sort(axis=1)
+        return cls(medians, columns, counts)
+
+    def spreads(self, slack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's spread, and its share of values further than `slack` from the median.
+
+        The spread is a quantile of those deviations alone, so that a rare yes/no feature has the
+        spread of its yes. It is infinite for a column with no values.
+        """
+        moved = np.count_nonzero(self.deviations > slack[:, None], axis=1)
+        rank = np.maximum(self.counts - 1, 0) - (moved * (1 - SPREAD_QUANTILE)).astype(int)
+        spreads = self.deviations[np.arange(len(rank)), rank] / GAUSSIAN_SPREAD
+        shares = (moved / np.maximum(self.counts, 1)).astype(np.float32)
+        return np.where(self.counts > 0, spreads, np.inf), shares
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +52,24 @@ class Scale:
     median: np.ndarray
     spread: np.ndarray
     varied: np.ndarray
-    """The share of each feature's values that are not its median."""
+    """The share of each feature's values that are off its median by more than the level's error."""
     novelty: float
     """How many spreads a change counts for in a feature that has never varied."""
+    fine_spread: np.ndarray
+    untied: np.ndarray
+    """`spread` and `varied` with the level's error counted in."""
 
     @classmethod
-    def fit(cls, rows: np.ndarray, least: np.ndarray, rng: np.random.Generator) -> Self:
-        if len(rows) > SAMPLE:
-            rows = rows[rng.integers(len(rows), size=SAMPLE)]
-        median, spread, varied = medians_and_spreads(rows)
-        spread = np.maximum(spread, np.maximum(least, LEAST_SPREAD))
+    def fit(cls, rows: np.ndarray, slack: np.ndarray) -> Self:
+        survey = Survey.of(rows)
+        fine, untied = survey.spreads(0 * slack)
+        spread, varied = survey.spreads(slack) if slack.any() else (fine, untied)
         # The more features have varied just once, the less surprising it is when another does.
         once = np.count_nonzero((varied > 0) & (varied < 1.5 / len(rows)))
-        novelty = max(NOVELTY / (1 + once), GAUSSIAN_SPREAD)
-        return cls(median, spread.astype(np.float32), varied.astype(np.float32), float(novelty))
+        novelty = float(max(NOVELTY / (1 + once), GAUSSIAN_SPREAD))
+        spread = np.maximum(spread, np.maximum(slack / 4, LEAST_SPREAD))
+        untied = np.maximum(untied, slack > 0)
+        return cls(survey.medians, spread, varied, novelty, np.maximum(fine, slack / 8), untied)
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         scaled: np.ndarray = rows - self.median

@@ -6,18 +6,21 @@ from typing import Self
 import numpy as np
 
 from quesift.detector.scale import Scale
-from quesift.detector.tiles import padded
-from quesift.detector.whitening import Whitening
+from quesift.detector.tiles import TILE, padded
+from quesift.detector.whitening import RANK, Whitening
 from quesift.robust import que_filter
 from quesift.robust.covariance import squared_lengths
 
-TRIM = 0.25
-FILTERED = 0.1
-FILTER_VARIANCE = 2.0
+SHRINKAGE = 0.04
+# The oddest rows are trimmed; then the QUE filter drops rows that push together, while some
+# direction has this many times the variance that the last fit gave it.
+TRIM = 0.2
+FILTERED, FILTER_VARIANCE = 0.1, 2.0
 # A feature seen for this many independent values has half the weight of a well-known one.
 TRUSTED = 100.0
-CLOCK = 1.0
 LAG = 4
+# The memory of a feature whose variance is all between tiles, and what rounding leaves of a ramp.
+SLOW, DETREND = 200, 0.002
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +37,13 @@ class Space:
 
     def points(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The points of whole tiles of rows, and which values were missing, if any were."""
-        return self._centred(self.scale.apply(rows))
+        points, missing = self.scale.apply(rows), None
+        points -= self.mean
+        if np.isnan(points.max()):
+            missing = np.isnan(points)
+            points = self.whitening.impute(points, missing)
+        points *= self.weights
+        return points, missing
 
     def locate(self, rows: np.ndarray) -> np.ndarray:
         """The points of any number of rows."""
@@ -43,19 +52,18 @@ class Space:
     def rows(self, points: np.ndarray) -> np.ndarray:
         return self.scale.invert(points / self.weights + self.mean)
 
-    def _centred(self, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        points, missing = scaled - self.mean, None
-        if np.isnan(points.max()):
-            missing = np.isnan(points)
-            points = self.whitening.impute(points, missing)
-        points *= self.weights
-        return points, missing
-
     @classmethod
     def fit(
-        cls, rows: np.ndarray, scale: Scale, rng: np.random.Generator, last: Self | None, *, daily: bool
+        cls,
+        rows: np.ndarray,
+        scale: Scale,
+        memory: np.ndarray,
+        rng: np.random.Generator,
+        last: Self | None,
+        *,
+        daily: bool,
     ) -> tuple[Self, np.ndarray]:
-        """Fit the bulk of `rows`, which are in arrival order. Also returns each row's oddness.
+        """Fit the bulk of `rows`. Also returns each row's oddness.
 
         Rows whitened by their own covariance show the QUE filter nothing, so it sees them
         whitened by the last fit.
@@ -64,16 +72,16 @@ class Space:
         missing = np.isnan(scaled)
         scaled[missing] = 0
         plain = squared_lengths(scaled)
-        memory = np.zeros(rows.shape[1], np.float32) if daily else _memory(scaled)
-        doubt = 1 + float(np.median(memory))
+        independent = (1 - TRIM) * len(rows) / (1 + float(np.median(memory)))
+        shrinkage = SHRINKAGE + min(rows.shape[1], RANK) / independent
+        first = scaled[lowest(plain, 1 - TRIM)]
         if last is None:
-            first = scaled[lowest(plain, 1 - TRIM)]
-            known = Whitening.fit(first - first.mean(axis=0), doubt, rng, None)
+            known = Whitening.fit(first - first.mean(axis=0), shrinkage, rng, None)
         else:
             known = last.whitening
         if missing.any():
             scaled = known.impute(padded(scaled), padded(missing))[: len(rows)]
-        whitened = known.whiten(scaled - scaled[lowest(plain, 1 - TRIM)].mean(axis=0))
+        whitened = known.whiten(scaled - first.mean(axis=0))
         oddness = squared_lengths(whitened) * plain
         bulk = np.flatnonzero(lowest(oddness, 1 - TRIM))
         filtered = que_filter(
@@ -81,12 +89,12 @@ class Space:
         )
         kept = scaled[bulk[filtered.weights > 0]]
         mean = kept.mean(axis=0)
-        whitening = Whitening.fit(kept - mean, doubt, rng, known)
+        whitening = Whitening.fit(kept - mean, shrinkage, rng, known)
         weights = (1 + TRUSTED * memory / len(rows)) ** -0.5
         weights /= weights.max()
         if daily:
             # The hour must count for as much as all the other features together.
-            weights[-2:] = max(1, CLOCK * (len(weights) - 2)) ** 0.5
+            weights[-2:] = max(1, len(weights) - 2) ** 0.5
         return cls(scale, mean, weights, memory, whitening), oddness
 
     def widened(self, points: np.ndarray, rng: np.random.Generator) -> Self:
@@ -100,12 +108,19 @@ def lowest(values: np.ndarray, share: float) -> np.ndarray:
     return low
 
 
-def _memory(scaled: np.ndarray) -> np.ndarray:
-    """Roughly for how many rows each feature remembers its value, by its autocorrelation."""
-    sample = np.clip(scaled[-1024:], -3, 3)
+def memory_of(scaled: np.ndarray) -> np.ndarray:
+    """Roughly for how many rows each feature of these consecutive rows remembers its value."""
+    sample = np.nan_to_num(scaled).clip(-3, 3)
     sample -= sample.mean(axis=0)
-    lagged = np.einsum("ij,ij->j", sample[LAG:], sample[:-LAG])
-    correlation = lagged / (np.einsum("ij,ij->j", sample, sample) + 1e-6)
-    kept = np.minimum(np.abs(correlation), 0.999) ** 2
-    memory: np.ndarray = 2 * LAG * kept / (1 - kept)
+    total = np.einsum("ij,ij->j", sample, sample)
+    # A steady drift is the level's to follow, and is no memory.
+    times = np.linspace(-1, 1, len(sample), dtype=np.float32)
+    sample -= np.outer(times, times @ sample / (times @ times))
+    total = np.einsum("ij,ij->j", sample, sample) + DETREND * total + 1e-6
+    correlation = np.einsum("ij,ij->j", sample[LAG:], sample[:-LAG]) / total
+    kept = np.minimum(correlation**2, 0.998)
+    # A slow wander under much noise shows only in the means of tiles.
+    means = sample[: len(sample) // TILE * TILE].reshape(-1, TILE, sample.shape[1]).mean(axis=1)
+    slow = TILE * np.einsum("ij,ij->j", means, means) / total
+    memory: np.ndarray = np.maximum(2 * LAG * kept / (1 - kept), SLOW * (slow - 0.1))
     return memory

@@ -10,8 +10,8 @@ from quesift.robust import top_eigenpairs
 from quesift.robust.covariance import squared_lengths
 
 RANK = 32
+# Directions added for small modes, which trimming keeps out of the covariance.
 WIDENING = 8
-SHRINKAGE = 0.04
 IMPUTE_STEPS = 6
 
 
@@ -24,14 +24,16 @@ class Whitening:
     rest: float
 
     @classmethod
-    def fit(cls, centred: np.ndarray, doubt: float, rng: np.random.Generator, warm: Self | None) -> Self:
-        """`doubt` is how many rows make one independent observation."""
+    def fit(
+        cls, centred: np.ndarray, shrinkage: float, rng: np.random.Generator, warm: Self | None
+    ) -> Self:
+        """`shrinkage` is the share of the mean variance that is added in every direction."""
         count, width = centred.shape
         values, basis = top_eigenpairs(
-            centred, RANK, rng, warm and warm.basis, steps=1 if warm else 2
+            centred, RANK, rng, warm.basis if warm else None, steps=1 if warm else 2
         )
         total = float(np.vdot(centred, centred)) / count
-        floor = (SHRINKAGE + doubt * len(values) / count) * total / width or 1.0
+        floor = shrinkage * total / width or 1.0
         rest = max(total - float(values.sum()), 0) / max(width - len(values), 1)
         return cls(np.ascontiguousarray(basis), values + floor, rest + floor)
 

@@ -1,6 +1,7 @@
-"""The sliding window: a ring of the rows that the reference is fitted on."""
+"""The sliding window: a ring of the levelled rows that the reference is fitted on."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -14,11 +15,16 @@ class Window:
     rows: np.ndarray
     wild: np.ndarray
     """Rows too far out to stand for normal traffic."""
-    count: int = 0
-    head: int = 0
+    count: int
+    head: int
     """The next slot to write."""
     fresh: int = 0
     """Rows added since the last refit."""
+
+    @classmethod
+    def of(cls, rows: np.ndarray, limit: int) -> Self:
+        rows = rows[-limit:]
+        return cls(rows, np.zeros(len(rows), bool), len(rows), len(rows) % limit)
 
     def add(self, rows: np.ndarray, wild: np.ndarray, limit: int) -> None:
         rows, wild = rows[-limit:], wild[-limit:]
@@ -37,23 +43,24 @@ class Window:
         slots: np.ndarray = (self.head + np.arange(self.count)) % self.count
         return slots
 
-    def resized(self, limit: int) -> "Window":
-        """The window under another limit. If it must shrink, the newest rows stay."""
-        if len(self.rows) <= limit and self.head == self.count % limit:
-            return self
-        if self.count == limit:
-            return self
-        slots = self.oldest_first()[-limit:]
-        return Window(self.rows[slots], self.wild[slots], len(slots), len(slots) % limit, self.fresh)
+    def resize(self, limit: int) -> None:
+        """Take another limit. If the window must shrink, the newest rows stay."""
+        growing = len(self.rows) <= limit and self.head == self.count < limit
+        if not (growing or self.head < self.count == limit):
+            slots = self.oldest_first()[-limit:]
+            self.rows, self.wild = self.rows[slots], self.wild[slots]
+            self.count, self.head = len(slots), len(slots) % limit
 
     def sample(self, most: int, rng: np.random.Generator, *, held: bool = False) -> np.ndarray:
-        """Normal rows at random; if `held`, only rows that no fit has used."""
-        slots = np.flatnonzero(~self.wild[: self.count])
+        """Up to about `most` rows that are not wild; if `held`, only rows that no fit has used."""
+        draws = int(most / HELD_OUT) if held else most
+        slots = (
+            rng.integers(self.count, size=draws) if draws < self.count else np.arange(self.count)
+        )
         if held:
             slots = slots[held_out(slots)]
-        if len(slots) > most or not len(slots):
-            slots = slots[rng.integers(len(slots), size=most)] if len(slots) else np.arange(1)
-        rows: np.ndarray = self.rows[slots]
+        tame = slots[~self.wild[slots]]
+        rows: np.ndarray = self.rows.take(tame if len(tame) else slots, axis=0)
         return rows
 
 
@@ -63,5 +70,6 @@ def held_out(slots: np.ndarray) -> np.ndarray:
     They come in runs, since a row's neighbours in time may be near copies of it, and in a pattern
     that fits no short period.
     """
-    held: np.ndarray = (slots // RUN + 1) * _GOLDEN % 1 < HELD_OUT
+    turns = (slots // RUN + 1) * _GOLDEN
+    held: np.ndarray = turns - np.floor(turns) < HELD_OUT
     return held

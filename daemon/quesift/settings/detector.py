@@ -16,7 +16,8 @@ class DetectorSettings(Section):
     """Most records held by one model. The default is 2048 when `input.entity` is set."""
 
     span: Duration = Field("1h")
-    """A fast stream is thinned so that the window covers this long. Age alone removes nothing."""
+    """A fast stream is thinned so that the window covers this long. Age alone removes nothing.
+    The default is 7d when `input.time_of_day` is set."""
 
     warmup: int = Field(400, ge=50)
     """Records a model reads before it gives scores."""

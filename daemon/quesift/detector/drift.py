@@ -1,0 +1,97 @@
+"""Following drift: how the level learns from tiles, and how it mends its own errors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quesift.detector.episode import is_split
+from quesift.detector.judge import Judge, Judged
+from quesift.detector.level import Level
+from quesift.detector.tiles import TILE
+from quesift.detector.trend import Trend
+from quesift.robust.covariance import squared_lengths
+
+# A feature that remembers its value for this many rows does not move just because others do.
+SLOWEST = 20
+# Where rows are all much of a length, the slightest growth looks like an episode. So growth up to
+# this size is followed even in one.
+SMALL_GAIN, STEADY_SIZE = 0.08, 0.01
+# The level's error is at most this many spreads, plus half of what it has extrapolated.
+MOST_ERROR = 0.3
+# Normal rows score 0.43 on average.
+ORDINARY = 0.6
+
+
+def middles(start: int, tiles: int) -> np.ndarray:
+    """The places of the middles of tiles, the first of which begins at `start`."""
+    return start + TILE // 2 + TILE * np.arange(tiles)
+
+
+def observe(judge: Judge, judged: Judged, count: int, start: int) -> np.ndarray:
+    """(tiles, d + 1) Where the normal ones of the first rows put the level and the log spread."""
+    normal = ~(judged.foreign | judged.wild)[:count]
+    moved, grown = judge.reference.probe.read(
+        judged.levelled[:count], judged.measures.plain[:count], normal
+    )
+    if not judge.level.moving:
+        return np.concatenate([moved, grown], axis=1)
+    places = middles(start, len(moved))
+    gain = judge.level.gain(places)
+    return np.concatenate([judge.level.offset(places) + moved * np.exp(gain), gain + grown], axis=1)
+
+
+def follow_offset(judge: Judge, places: np.ndarray, counts: np.ndarray, seen: np.ndarray) -> None:
+    """Learn from what `observe` gave for clean tiles, of `counts` normal rows each."""
+    probe, gain = judge.reference.probe, float(np.exp(judge.level.gain.line[0, 0]))
+    slowness = np.maximum(1 + judge.reference.space.memory, judge.context.slowness)
+    errors = gain * np.sqrt(slowness)
+
+    def jointly(changes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        belief: np.ndarray = probe.belief(changes / errors, rows) * (slowness < SLOWEST)
+        return belief
+
+    if (use := counts > 0).any():
+        noise = probe.noise * errors**2
+        judge.level.offset.learn(places[use], counts[use], seen[use, :-1], noise, jointly)
+
+
+def follow_gain(
+    judge: Judge, places: np.ndarray, counts: np.ndarray, seen: np.ndarray, clean: np.ndarray
+) -> None:
+    gain, noise = judge.level.gain, judge.reference.probe.size_noise
+    if noise < STEADY_SIZE:
+        clean = clean | (np.abs(seen[:, -1] - gain(places)[:, 0]) < SMALL_GAIN)
+    if (use := clean & (counts > 0)).any():
+        noise *= max(judge.context.slowness, judge.context.oddness_variance)
+        gain.learn(places[use], counts[use], seen[use, -1:], np.array([noise + 1e-6]))
+
+
+def mended(judge: Judge, levelled: np.ndarray, start: int, normal: np.ndarray) -> Level | None:
+    """A level under which these alarming rows are normal, if the present one's error may be why.
+
+    An episode stops the level from learning, so without this its error would feed on itself.
+    """
+    level, probe = judge.level, judge.reference.probe
+    count, width = levelled.shape
+    error = probe.read(levelled, np.ones(count), np.ones(count, bool))[0].mean(axis=0)
+    extrapolated = np.abs(level.offset.line[1]) * (start + count - level.offset.at + 256)
+    most = MOST_ERROR * probe.spread + extrapolated / 2
+    still = replace(level, offset=Trend.flat(width), gain=Trend.flat(1))
+    moved = replace(
+        level, offset=level.offset.moved((error * np.exp(level.gain.line[0])).clip(-most, most))
+    )
+    rows = level.restore(levelled, np.arange(start, start + count))
+    for candidate in (still, moved):
+        trial = replace(judge, level=candidate, episode=None, regimes=judge.regimes.cleared())
+        judged = trial.judge(rows, start)
+        if np.minimum(judged.own, 2).mean() >= ORDINARY:
+            continue
+        if judge.sticky and candidate is still:
+            return candidate
+        mean = judged.vectors.mean(axis=0)
+        chance = judge.context.echo_variance**0.5 * squared_lengths(judged.vectors).mean() / count
+        if mean @ mean < 4 * chance and (
+            judge.sticky or not is_split(judged.points, normal, judge.reference)
+        ):
+            return candidate
+    return None

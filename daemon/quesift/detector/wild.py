@@ -1,0 +1,58 @@
+"""Which rows of the window are outliers, rather than the tail or a small mode of normal traffic."""
+
+import numpy as np
+
+from quesift.detector.geometry import peaks
+from quesift.detector.neighbours import squared_distances
+from quesift.detector.space import Space
+from quesift.detector.tiles import padded
+from quesift.robust.covariance import squared_lengths
+
+# The fence stands this many e-folds along the fitted tail, and never nearer than this.
+FOLDS = 11
+NEAREST_FENCE = 5.0
+SAMPLE = 192
+
+
+def find_wild(
+    points: np.ndarray,
+    held: np.ndarray,
+    suspect: np.ndarray,
+    mode_share: float,
+    space: Space,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Points beyond the fence, unless `mode_share` of all lie close together there.
+
+    `suspect` points were wild before, and cannot make a mode by piling up.
+    """
+    rare = space.scale.varied < 0.25
+    if rare.any():
+        # The usual yes of a rare yes/no feature is far out once whitened, and is normal.
+        points = points * ~(rare & (np.abs(points) < 2))
+    whitened = np.sqrt(space.whitening.lengths(padded(points)))[: len(points)]
+    wild = np.zeros(len(points), bool)
+    for distances in (whitened, peaks(points)):
+        # Fitted rows look nearer than new ones, and the held-out rows are few.
+        wild |= distances > max(_fence(distances), _fence(distances[held]), NEAREST_FENCE)
+    far = np.flatnonzero(wild & ~suspect)
+    if len(far) >= mode_share * len(points):
+        lengths, others = squared_lengths(points), rng.permutation(far)[:SAMPLE]
+        # Close by the bulk's measure, and by their own distance from the bulk.
+        radius = np.minimum(4 * np.quantile(lengths[~wild], 0.9) + 0.1, lengths[others] / 2)
+        close = squared_distances(points[far], points[others]) < radius
+        wild[far] = close.mean(axis=1) * len(far) < mode_share * len(points)
+    return wild
+
+
+def _fence(distances: np.ndarray) -> float:
+    """Where an exponential fit to the tail leaves no rows, found by working up from the bulk."""
+    ordered = np.sort(distances).astype(float)
+    inside = max(2, int(0.8 * len(ordered)))
+    while True:
+        tail = ordered[inside - max(2, inside // 10) : inside]
+        edge = tail[0] + FOLDS * (tail.mean() - tail[0]) + 0.05 * ordered[inside // 2]
+        reached = int(np.searchsorted(ordered, edge, side="right"))
+        if reached <= inside:
+            return float(max(edge, tail[-1]))
+        inside = reached
