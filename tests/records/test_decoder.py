@@ -87,9 +87,22 @@ def test_a_bad_record_amid_good_ones_is_rejected_alone(record, reason, at, featu
 
 @pytest.mark.parametrize(("record", "reason"), BAD)
 def test_bad_records_that_come_first_fix_nothing_and_cost_no_good_one(record, reason):
-    seen = decode([record] * 8 + GOOD)
+    seen = decode([record] * 2 + GOOD)
     assert seen.rows == ROWS
-    assert set(seen.reasons.values()) == {reason} or "8 warm-up records do not fit" in seen.log
+    assert set(seen.reasons.values()) == {reason} or "2 warm-up records do not fit" in seen.log
+
+
+@pytest.mark.parametrize(("record", "reason"), [b for b in BAD if b"[1]" not in b[0]])
+def test_with_listed_features_a_fault_is_rejected_from_the_first_record(record, reason):
+    seen = decode([record] * 8 + GOOD, features=["a", "b", "c"])
+    assert (seen.reasons, seen.rows) == (dict.fromkeys(range(8), reason), ROWS)
+
+
+def test_a_listed_vector_is_checked_place_by_place_from_the_first_record():
+    records = [{"v": v} for v in ([1, "two", 3], [1, None, 3], *ROWS)]
+    seen = decode(records, features=["v"], missing="reject")
+    assert (seen.reasons, seen.rows) == ({0: Reason.NOT_A_NUMBER, 1: Reason.MISSING_FEATURE}, ROWS)
+    assert not decode(records, features=["v"], exclude=["v.1"], missing="reject").reasons
 
 
 @pytest.mark.parametrize("wrap", [lambda row: row, lambda row: {"v": row}])
@@ -103,10 +116,30 @@ def test_vectors_of_the_wrong_length(wrap, features):
     assert "has 2 values, not 3" in seen.log
 
 
-def test_a_long_run_of_bad_vectors_at_the_start_does_not_shut_out_the_good():
-    seen = decode([[1.0, 2.0]] * 20 + ROWS)
+@pytest.mark.parametrize("wrap", [lambda row: row, lambda row: {"v": row * 2, "x": 0.5}])
+def test_three_records_show_the_usual_length(wrap):
+    records = list(map(wrap, [*ROWS[:3], [1.0], *ROWS[3:6], [1.0], *ROWS[6:]]))
+    seen = decode(records)
+    assert seen.reasons == {3: Reason.WRONG_LENGTH, 7: Reason.WRONG_LENGTH}
+    assert seen == decode(records, size=1, restart=True)
+
+
+def test_fields_that_agree_by_chance_at_first_cost_no_record():
+    extras = [{"ref": "123", "codes": [1]}] * 3 + [{"ref": "a7", "codes": [1, 2]}, {"ref": "b"}]
+    seen = decode([record | extra for record, extra in zip(GOOD, extras, strict=False)])
+    assert not seen.reasons
+
+
+def test_a_stated_length_rejects_even_the_first_records():
+    seen = decode([[1.0, 2.0]] * 60 + ROWS, vector_length=3)
+    assert (seen.reasons, seen.rows) == (dict.fromkeys(range(60), Reason.WRONG_LENGTH), ROWS)
+
+
+@pytest.mark.parametrize(("bad", "cost"), [(3, 1), (8, 1), (20, 2)])
+def test_a_long_run_of_bad_vectors_at_the_start_does_not_shut_out_the_good(bad, cost):
+    seen = decode([[1.0, 2.0]] * bad + ROWS)
     assert seen.layout.names == ["0", "1", "2"]
-    assert seen.rows == ROWS[2:]
+    assert seen.rows == ROWS[cost:]
 
 
 @pytest.mark.parametrize("at", [20, 200])

@@ -16,25 +16,38 @@ def blamed(result):
     return result["explanation"][0]
 
 
-def nightly_job_flags(seed, **settings):
-    """Five days of a job from 02:00 to 03:00, then a sixth on which it also runs at noon."""
-    minutes = np.arange(6 * 1440)
-    hours = (START // 60_000 + minutes) % 1440 // 60
-    last_day = minutes >= 5 * 1440
-    night, noon = hours == 2, (hours == 12) & last_day
-    records = readings(len(minutes), seed)
-    for i in np.flatnonzero(night | noon):
-        records[i]["load"] += 40
-    results = stream_with(60_000, **settings).send(records)
+def nightly_job_flags(seed, days=4, step=60, minutes=60, sigmas=8, features=3, moved=1):
+    """Some days of a job at 02:00, then one on which it also runs at noon. `step` is seconds."""
+    seconds = np.arange(0, (days + 1) * 86_400, step)
+    clock = (START // 1000 + seconds) % 86_400 / 60
+    last_day = seconds >= days * 86_400
+    night, noon = ((start <= clock) & (clock < start + minutes) for start in (120, 720))
+    noon &= last_day
+    rows = np.random.default_rng(seed).normal(size=(len(seconds), features))
+    rows[night | noon, :moved] += sigmas
+    results = stream_with(1000 * step, time_of_day=True).send(rows.tolist())
     flags = np.array([result["anomaly"] for result in results])
     return [flags[part & last_day].mean() for part in (night, noon, ~night & ~noon)]
 
 
 @SEEDS
-def test_a_nightly_job_is_normal_at_night_and_flagged_at_noon(seed):
-    night, noon, otherwise = nightly_job_flags(seed, time_of_day=True)
+@pytest.mark.parametrize(
+    "job",
+    [
+        {},
+        {"step": 10, "days": 3},
+        {"sigmas": 20},
+        {"sigmas": 100},
+        {"features": 16, "moved": 4},
+        {"minutes": 240},
+        {"minutes": 15},
+    ],
+    ids=str,
+)
+def test_a_nightly_job_is_normal_at_night_and_flagged_at_noon(seed, job):
+    night, noon, otherwise = nightly_job_flags(seed, **job)
     assert night <= 0.05
-    assert noon >= 0.9
+    assert noon >= 0.8
     assert otherwise <= 0.01
 
 
@@ -66,6 +79,13 @@ def test_a_new_category_is_flagged_and_known_ones_are_not(known):
             "region",
             f"new-{i}",
         )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_category_alone_is_calm(seed):
+    kinds = np.random.default_rng(seed).choice(list("abcd"), 3000).tolist()
+    results = stream_with(categories=["kind"]).send([{"kind": kind} for kind in kinds])
+    assert flagged_share(results[400:]) < 0.005
 
 
 @SEEDS

@@ -1,6 +1,7 @@
 """The fast path against the general one, and both against any bytes."""
 
 import json
+import math
 import random
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from quesift.records import reader
 from quesift.records.decoded import Fate
 from quesift.records.decoder import Decoder
+from quesift.records.framing import Parsed
 from quesift.settings.input import InputSettings
 from tests.support.decoding import WARMUP, batch_of, decode, readings
 
@@ -16,6 +18,8 @@ KEYS = ["a", "b", "v", "m", "m.x", "x", "0", "", 'q"', "é", "who", "t", "kind",
 KEYS += ["op", "after", "before", "fields", "name", "timestamp", "schema", "payload", "__deleted"]
 VALUES = [None, True, 0, 1, 1.0, -0.0, 2**70, 1e308, float("nan"), "", "1.5", "x", "d", "c", "true"]
 VALUES += ["BNI=", "2024-01-01", "\ud800", [], {}, [1, 2], [1, 2, 3], [1, None, "3"], [[[[1]]]]]
+VALUES += ["NaN", "a: NaN,", [1, float("nan"), 3]]
+ROW_SCHEMA = {"fields": [{"field": "after", "fields": [{"field": "a", "type": "double"}]}]}
 SPLINTERS = [b",", b"\n", b"{", b"}", b"[", b"]", b'"', b"\\", b"\xff", b"\0", b"1e999", b'"a":7,']
 
 
@@ -39,6 +43,11 @@ SHAPES = {
     "rewritten": (lambda rng: flat(rng) | {"__deleted": "false"}, {}),
     "telegraf": (lambda rng: {"name": "x", "timestamp": 5, "fields": flat(rng)}, LABELS),
     "connect": (lambda rng: {"schema": {"fields": []}, "payload": flat(rng)}, LABELS),
+    "connect and debezium": (
+        lambda rng: {"schema": ROW_SCHEMA, "payload": {"op": "c", "after": nested(rng)}},
+        LABELS,
+    ),
+    "gaps": (lambda rng: flat(rng) | {"c": rng.choice([1.5, math.nan])}, {"copy_fields": ["c"]}),
 }
 
 
@@ -109,7 +118,7 @@ def test_any_bytes_have_an_outcome(form):
     assert seen == decode(records, size=500, format=form)
 
 
-@pytest.mark.parametrize("shape", sorted(set(SHAPES) - {"connect", "whole objects"}))
+@pytest.mark.parametrize("shape", sorted(set(SHAPES) - {"whole objects"}))
 def test_only_the_bad_records_of_a_batch_take_the_general_path(shape, monkeypatch):
     make, settings = SHAPES[shape]
     rng = random.Random(0)
@@ -128,3 +137,24 @@ def test_the_fast_path_catches_up_with_a_new_field(monkeypatch):
         decoder.decode(batch)
     monkeypatch.delattr(reader, "parse_json")
     assert len(decoder.decode(grown).rows) == 100
+
+
+def test_text_that_says_nan_is_left_as_it_is():
+    records = [{"a": 0.5, "b": math.nan, "who": "x"}] * 200 + [{"a": 1, "who": "is: NaN, too"}]
+    assert decode(records, entity="who").entities[-1] == "is: NaN, too"
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_records_of_other_formats_take_the_fast_path_to_the_same_outcome(shape, monkeypatch):
+    rng = random.Random(0)
+    make, settings = SHAPES[shape]
+    records = [make(rng) for _ in range(400)]
+    for document in records[100::3]:
+        change_a_value(document, rng)
+
+    def parsed(_, batch):
+        return [Parsed(reader.parse_json(value)) for value in batch.values]
+
+    as_text = decode(records, **settings)
+    monkeypatch.setattr(reader.Reader, "payloads", parsed)
+    assert decode(records, **settings) == as_text

@@ -4,12 +4,15 @@ import base64
 from collections.abc import Collection
 from typing import Any
 
+import msgspec
+
 from quesift.records.rejection import Reason, Rejected
 
 WRITES = ("c", "u", "r")
 """Debezium's operations that carry a row: create, update, and read in a snapshot."""
 _NO_ROW = ("d", "t", "m")
 DELETED = "__deleted"
+PAYLOAD = "payload."
 
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
@@ -24,7 +27,7 @@ def unwrap(document: Any) -> tuple[Any, tuple[str, ...]] | None:
         if schema is None or type(schema) is dict:
             inner = _with_decimals(document["payload"], schema)
             if type(inner) is dict:
-                document, scopes = {"payload": inner}, ("payload.", "")
+                document, scopes = {"payload": inner}, (PAYLOAD, "")
             else:
                 document = inner
     if type(inner) is not dict:
@@ -55,6 +58,23 @@ def marks(keys: Collection[str], scopes: tuple[str, ...]) -> tuple[str, ...] | N
     return known.get((scopes[0], likenesses))
 
 
+class _Connect(msgspec.Struct):
+    schema: Any
+    payload: msgspec.Raw
+
+
+def connect_opening(text: bytes) -> bytes:
+    """A Connect record's text up to its payload. Raises ValueError if the schema matters.
+
+    Whatever follows the same opening means what it would mean with no schema.
+    """
+    record = msgspec.json.decode(text, type=_Connect)
+    ending = bytes(record.payload) + b"}"
+    if _has_decimals(record.schema) or not text.endswith(ending):
+        raise ValueError("the payload cannot be read by itself")
+    return text.removesuffix(ending)
+
+
 def decimal(unscaled: bytes, scale: int) -> float:
     """A Java BigDecimal. Raises ValueError if it has thousands of digits."""
     return float(f"{int.from_bytes(unscaled, signed=True)}e{-scale}")
@@ -72,10 +92,16 @@ def _like_telegraf(keys: Collection[str]) -> bool:
     return "fields" in keys and "name" in keys and "timestamp" in keys
 
 
+def _has_decimals(schema: Any) -> bool:
+    return "Decimal" in repr(schema)
+
+
 def _with_decimals(payload: Any, schema: Any) -> Any:
     try:
         return _convert(payload, schema)
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        if not _has_decimals(schema):
+            return payload
         raise Rejected(
             Reason.MALFORMED, "the payload does not fit the Kafka Connect schema beside it"
         ) from None

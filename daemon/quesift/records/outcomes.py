@@ -14,7 +14,7 @@ from quesift.records.rejection import Rejection
 SHARE_STEPS = 10_000
 """Shares of blame are whole multiples of one over this."""
 
-ClosedBy = Literal["calm", "eviction", "end_of_input"]
+ClosedBy = Literal["calm", "silence", "eviction", "end_of_input"]
 
 
 class Outcome(IntEnum):

@@ -3,6 +3,7 @@
 import base64
 import importlib
 from datetime import UTC
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
@@ -75,8 +76,7 @@ def _message_indexes(data: bytes) -> tuple[tuple[int, ...], int]:
 
 
 def _document(message: Any) -> Any:
-    descriptor = message.DESCRIPTOR
-    kind = descriptor.full_name
+    kind, fields = _plan(message.DESCRIPTOR)
     if kind == "google.protobuf.Timestamp":
         return message.ToDatetime(UTC).isoformat()
     if kind == "google.protobuf.Duration":
@@ -87,10 +87,24 @@ def _document(message: Any) -> Any:
         return json_format.MessageToDict(message)
     # A field that cannot tell unset from zero is not on the wire when it is zero. It reads as 0.
     return {
-        field.name: _field(field, getattr(message, field.name))
-        for field in descriptor.fields
-        if not field.has_presence or message.HasField(field.name)
+        name: _field(special, getattr(message, name)) if special else getattr(message, name)
+        for name, optional, special in fields
+        if not optional or message.HasField(name)
     }
+
+
+@lru_cache(1024)
+def _plan(descriptor: Any) -> tuple[str, list[tuple[str, bool, Any]]]:
+    """A type's name and its fields: name, whether it can be unset, and itself unless it is plain.
+
+    Asking a descriptor takes longer than parsing the message.
+    """
+
+    def is_special(f: Any) -> bool:
+        return bool(f.is_repeated or f.message_type or f.enum_type or f.type == f.TYPE_BYTES)
+
+    fields = [(f.name, f.has_presence, f if is_special(f) else None) for f in descriptor.fields]
+    return descriptor.full_name, fields
 
 
 def _field(field: Any, value: Any) -> Any:

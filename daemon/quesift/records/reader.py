@@ -10,7 +10,7 @@ import numpy as np
 
 from quesift.records.batch import Batch, Table
 from quesift.records.columns import Cells, Columns, listed
-from quesift.records.envelopes import DELETED, marks
+from quesift.records.envelopes import DELETED, PAYLOAD, marks
 from quesift.records.framing import Parsed, is_framed
 from quesift.records.record import is_branch, open_record, parse_json
 from quesift.records.registry import Registry
@@ -90,19 +90,23 @@ class Reader:
         """Extends the template to good records that it missed, once there have been enough."""
         if payloads is None or self._settings.format != "auto":
             return
-        missed = [i for i in columns.records if i not in rejected and type(payloads[i]) is bytes]
+        missed = [i for i in columns.records if i not in rejected]
         self._misses += len(missed)
         self._examples.extend(columns.records[i] for i in missed[-16:])
-        if self._misses < self._patience:
+        if not missed or self._misses < self._patience:
             return
         # Some records fit no template, so a stream of them is tried less and less often.
         self._misses, self._patience = 0, min(2 * self._patience, 20_000)
+        last = payloads[missed[-1]]
+        scopes = self._examples[-1].scopes
+        connect = last if isinstance(last, bytes) and PAYLOAD in scopes else None
         recent = [record.fields[""] for record in self._examples]
         known = [self._template.example] if self._template else []
         self._examples.clear()
         for examples in (known + recent, recent, recent[-1:]):
-            with contextlib.suppress(ValueError):
-                self._template = Template(reduce(merged, examples), self._settings, wanted)
+            with contextlib.suppress(ValueError, RecursionError):
+                example = reduce(merged, examples)
+                self._template = Template(example, connect, self._settings, wanted)
                 return
 
     def _open(

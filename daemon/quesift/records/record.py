@@ -1,6 +1,7 @@
 """One parsed record, as values by dotted path."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -74,7 +75,9 @@ def parse_json(text: bytes) -> Any:
             return _decode(text)
         except msgspec.DecodeError:
             # Only this slower parser takes bare NaN, Infinity, 1e999 and half a surrogate pair.
-            document = json.loads(text.decode("utf-8-sig"))
+            document = json.loads(text.decode("utf-8-sig"), parse_constant=lambda _: None)
+            if document is None:
+                return math.nan  # A lone NaN is a missing number, where a lone null is a tombstone.
             if b"\\ud" in text or b"\\uD" in text:
                 return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
             return document

@@ -1,8 +1,8 @@
 """Withholds a partition's first records and notes their shapes, until features can be chosen.
 
 No single record fixes anything. A value is rejected this early only if no layout could take it, or
-if nine in ten of that field's values have had another shape. Otherwise the record is answered as
-warming up, and if it turns out not to fit the choice, no model learns it.
+if that field's earlier values show another shape to be the usual one. Otherwise the record is
+answered as warming up, and if it turns out not to fit the choice, no model learns it.
 """
 
 import math
@@ -25,6 +25,8 @@ from quesift.settings.input import InputSettings
 
 _MOST_RECORDS = 2000
 _OVERWHELMING = 0.9
+_CLEAR_LEAD = 3
+_SHORTEST_STEADY = 4
 _MOST_PATHS = 50_000
 
 
@@ -36,6 +38,7 @@ class _Saved(msgspec.Struct, forbid_unknown_fields=True):
     words: dict[str, int]
     useless: list[str]
     scopes: tuple[str, ...]
+    latest: dict[str, Shape] = {}
 
 
 class Survey:
@@ -56,6 +59,7 @@ class Survey:
         self.entities: list[str] = []
         self.times: list[int] = []
         self._shapes: dict[str, Counter[Shape]] = defaultdict(Counter)
+        self._latest: dict[str, Shape] = {}
         self._words: Counter[str] = Counter()
         # Features that have only ever been numbers, so that one more needs no checks.
         self._plain: set[str] = set()
@@ -83,15 +87,17 @@ class Survey:
             )
         if faults:
             # These vote too, or a run of bad records at the start would shut out all good ones.
-            self._vote({path: shapes[path] for path in faults}, kept)
+            settled = int if self._settings.vector_length else ()
+            self._vote({p: shapes[p] for p in faults if not isinstance(shapes[p], settled)}, kept)
             raise faults[min(faults, key=natural)]
         labels = {path: label(record.get(path)) for path in self.categories}
         if not amounts and not any(labels.values()):
             raise no_features(self._settings)
         if self._listed and self._settings.missing == "reject":
             for path in self._listed:
-                if path not in shapes and not self._is_barred(path):
-                    raise missing_feature(path)
+                for place in _gaps(path, kept.get(path)):
+                    if not self._is_barred(place):
+                        raise missing_feature(place)
         self._vote(shapes, kept)
         self._records.append(msgspec.msgpack.encode(kept | labels))
         self.entities += [] if entity is None else [entity]
@@ -149,8 +155,7 @@ class Survey:
 
     def _fault(self, path: str, value: Any, shape: Shape, simple: Any) -> Rejected | None:
         votes = self._shapes.get(path) or Counter()
-        usual = max(votes, key=votes.__getitem__, default=shape)
-        if shape != usual and votes[usual] >= _OVERWHELMING * (votes.total() + 1):
+        if shape != (usual := self._usual(path, shape, votes)):
             if isinstance(usual, int):
                 return wrong_length(path, simple if isinstance(shape, int) else value, usual)
             if usual == NUMBER:
@@ -163,9 +168,24 @@ class Survey:
             return not_a_number(path, value)
         for place, i in _words(path, simple):
             rare = self._words[place] + 1 <= (1 - _OVERWHELMING) * (votes[shape] + 1) + 1e-9
-            if rare and not self._is_barred(place):
+            if (rare or self._listed is not None) and not self._is_barred(place):
                 return not_a_number(place, value[i])
         return None
+
+    def _usual(self, path: str, shape: Shape, votes: Counter[Shape]) -> Shape:
+        """The shape that this value should have. It is its own while there is room for doubt."""
+        if isinstance(shape, int) and self._settings.vector_length:
+            return self._settings.vector_length
+        usual = max(votes, key=votes.__getitem__, default=shape)
+        if votes[usual] >= _OVERWHELMING * (votes.total() + 1):
+            return usual
+        # Ids that are sometimes all digits, and short lists, may agree a few times by chance.
+        by_chance = shape == TEXT or (isinstance(usual, int) and usual < _SHORTEST_STEADY)
+        if by_chance and path and self._listed is None:
+            return shape
+        # Only after a usual value, so that a bad run at the start costs one good record, not many.
+        leads = votes[usual] >= _CLEAR_LEAD * (votes[shape] + 1)
+        return usual if leads and self._latest.get(path) == usual else shape
 
     def _vote(self, shapes: dict[str, Shape], kept: dict[str, Any]) -> None:
         for path, shape in shapes.items():
@@ -173,6 +193,7 @@ class Survey:
                 self._shapes[path][NUMBER] += 1
             elif path in self._shapes or len(self._shapes) < _MOST_PATHS:
                 self._shapes[path][shape] += 1
+                self._latest[path] = shape
                 self._plain.discard(path)
                 usable = path in kept and path not in self._useless and not self._is_barred(path)
                 if usable and self._shapes[path].keys() == {NUMBER}:
@@ -181,8 +202,12 @@ class Survey:
                     self._words.update(place for place, _ in _words(path, kept.get(path)))
 
     def withheld(self) -> Columns:
-        records = map(Record, map(msgspec.msgpack.decode, self._records))
-        return Columns(len(self._records), records=dict(enumerate(records)))
+        records = list(map(msgspec.msgpack.decode, self._records))
+        paths = list(records[0]) if records else []
+        if all(list(record) == paths for record in records):
+            columns = map(list, zip(*map(dict.values, records), strict=True))
+            return Columns(len(records), dict(zip(paths, columns, strict=True)))
+        return Columns(len(records), records=dict(enumerate(map(Record, records))))
 
     def choose(self, withheld: Columns) -> tuple[Layout | None, list[Notice]]:
         """If no field will do, the survey starts again and rejects records that have no other."""
@@ -204,6 +229,7 @@ class Survey:
             dict(self._words),
             sorted(self._useless),
             self._scopes,
+            self._latest,
         )
         return np.frombuffer(msgspec.msgpack.encode(saved), np.uint8)
 
@@ -215,6 +241,7 @@ class Survey:
             raise ValueError(f"not a record of a warm-up: {error}") from None
         self._records, self.entities, self.times = saved.records, saved.entities, saved.times
         self._shapes.update({path: Counter(dict(votes)) for path, votes in saved.shapes.items()})
+        self._latest = saved.latest
         self._words.update(saved.words)
         self._size = max(self._size, len(self._records) + 1)
         self._useless, self._scopes = set(saved.useless), saved.scopes
@@ -227,8 +254,16 @@ def _words(path: str, vector: Any) -> list[tuple[str, int]]:
     return [(join(path, i), i) for i, item in enumerate(vector) if item == TEXT]
 
 
+def _gaps(path: str, simple: Any) -> list[str]:
+    """The path if it has no value, or else those of the missing places in its vector."""
+    if type(simple) is not list:
+        return [path] if simple is None else []
+    return [join(path, i) for i, x in enumerate(simple) if x != TEXT and not math.isfinite(x)]
+
+
 def no_features(settings: InputSettings) -> Rejected:
-    cure = "" if settings.features == "auto" else " in input.features"
+    listed = settings.features
+    cure = "" if listed == "auto" else f" in input.features, such as {quoted(listed[0])}"
     return Rejected(Reason.NO_FEATURES, f"the record has no value for any feature{cure}")
 
 

@@ -1,4 +1,4 @@
-"""Parses JSON records of a familiar shape straight into columns.
+"""Parses records of a familiar shape straight into columns.
 
 This is a cache and no more. A template takes only records that `open_record` would take, gives
 the values it would give, and leaves every other record to it. So it is never saved, and results
@@ -13,7 +13,8 @@ import msgspec
 from msgspec.structs import astuple
 
 from quesift.records.columns import Cells, Columns
-from quesift.records.envelopes import DELETED, WRITES, marks
+from quesift.records.envelopes import DELETED, PAYLOAD, WRITES, connect_opening, marks
+from quesift.records.framing import Parsed
 from quesift.records.record import Record, is_branch, join, open_record
 from quesift.records.rejection import Rejected
 from quesift.settings.input import InputSettings
@@ -22,6 +23,7 @@ _Scalar = int | float | str | bool | None
 _Leaf = _Scalar | list[_Scalar]
 # msgspec finds a key that is out of order by linear search.
 _MOST_FIELDS = 2048
+_MISFIT = (msgspec.DecodeError, ValueError, TypeError)
 
 
 class _Node:
@@ -66,36 +68,63 @@ class _Node:
 class Template:
     """Takes records that have some or all of the example's fields, and no others."""
 
-    def __init__(self, example: Any, settings: InputSettings, wanted: Collection[str]) -> None:
-        """`wanted` is every path that will be asked for. Raises ValueError if none can be built."""
+    def __init__(
+        self, example: Any, connect: bytes | None, settings: InputSettings, wanted: Collection[str]
+    ) -> None:
+        """Raises ValueError if none can be built.
+
+        `connect` is the text of a record, if they come in Connect's envelope. `wanted` is every
+        path that will be asked for.
+        """
         self.example = example
-        record = _check(example, settings, wanted)
-        self._scopes = record.scopes
+        self._opening = connect and connect_opening(connect)
+        whole = {"schema": None, "payload": example["payload"]} if connect else example
+        self._scopes = scopes = _check(whole, settings, wanted).scopes
+        path = ""
+        if connect:
+            example, path = example["payload"], PAYLOAD.rstrip(".")
+            scopes = tuple(scope.removeprefix(PAYLOAD) for scope in scopes)
         self._root = None
         if is_branch(example):
-            pinned = _pins(example, record) if type(example) is dict else {}
-            self._root = _Node(example, "", pinned)
-        root = self._root.type if self._root else list[_Scalar]
-        self._decode = msgspec.json.Decoder(root).decode
+            pinned = _pins(example, scopes) if type(example) is dict else {}
+            self._root = _Node(example, path, pinned)
+        self._type = self._root.type if self._root else list[_Scalar]
+        self._decode = msgspec.json.Decoder(self._type).decode
 
     def parse(self, payloads: Sequence[Any]) -> tuple[Columns, list[int]]:
         """The columns, and the indexes of the records that did not fit."""
         nodes: list[Any] = []
         misses = []
+        if self._opening:
+            payloads = [_between(self._opening, payload, b"}") for payload in payloads]
         remaining = iter(payloads)
         while len(nodes) < len(payloads):
             try:
                 # `extend` keeps what came before a failure, and the iterator goes on after it.
                 nodes.extend(map(self._decode, remaining))
-            except (msgspec.DecodeError, ValueError, TypeError):
-                misses.append(len(nodes))
-                nodes.append(self._root.blank if self._root else None)
+            except _MISFIT:
+                try:
+                    nodes.append(self._second_try(payloads[len(nodes)]))
+                except _MISFIT:
+                    misses.append(len(nodes))
+                    nodes.append(self._root.blank if self._root else None)
         columns = Columns(len(nodes), scopes=self._scopes)
         if self._root:
             self._root.gather(nodes, columns.named)
         else:
             columns.named[""] = nodes
         return columns, misses
+
+    def _second_try(self, payload: Any) -> Any:
+        if type(payload) is Parsed:
+            return msgspec.convert(payload.document, self._type)
+        # A tab is allowed between values and not inside a string, so text is never changed.
+        return self._decode(bytes.replace(payload, b"NaN", b"\tnull"))
+
+
+def _between(opening: bytes, text: Any, ending: bytes) -> bytes | None:
+    fits = type(text) is bytes and text.startswith(opening) and text.endswith(ending)
+    return text[len(opening) : -len(ending)] if fits else None
 
 
 def _check(example: Any, settings: InputSettings, wanted: Collection[str]) -> Record:
@@ -112,9 +141,9 @@ def _check(example: Any, settings: InputSettings, wanted: Collection[str]) -> Re
     return record
 
 
-def _pins(example: dict[str, Any], record: Record) -> dict[str, Any]:
+def _pins(example: dict[str, Any], scopes: tuple[str, ...]) -> dict[str, Any]:
     """The keys that a record must have, and their types, to be in the example's envelope."""
-    keys = marks(example, record.scopes)
+    keys = marks(example, scopes)
     if keys is None or any(is_branch(example.get(key)) for key in (DELETED, *keys[:1])):
         raise ValueError("the keys leave the envelope open")
     pinned: dict[str, Any] = {key: Literal[WRITES] if key == "op" else _Leaf for key in keys}

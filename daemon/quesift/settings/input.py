@@ -94,6 +94,10 @@ class InputSettings(Section):
     features: Literal["auto"] | Names = "auto"
     """`auto` chooses from the warm-up records. Or a list of dotted paths, which may hold arrays."""
 
+    vector_length: int | None = Field(None, ge=1)
+    """The length of every vector, so that even a first record of another length is rejected.
+    When null, the warm-up records show it."""
+
     exclude: Names = Field([])
     """Paths that are never features, with all beneath them. `*` matches any characters."""
 
