@@ -96,6 +96,10 @@ input:
   ## `auto` chooses from the warm-up records. Or a list of dotted paths, which may hold arrays.
   features: auto
 
+  ## The length of every vector, so that even a first record of another length is rejected. When
+  ## null, the warm-up records show it.
+  # vector_length: null
+
   ## Paths that are never features, with all beneath them. `*` matches any characters.
   # exclude: []
 
@@ -194,6 +198,10 @@ output:
   ## `detector.false_alarm_rate` if that is less. From 1 to 1,000,000,000.
   # incident_calm_records: null
 
+  ## An incident also closes when its entity has sent nothing for this long while others have. At
+  ## most 1,000,000,000.0 seconds.
+  # incident_silence: 1h
+
   ## Most features named in one explanation. From 1 to 32.
   # explain: 3
 
@@ -207,7 +215,8 @@ detector:
   ## 1,000,000.
   # window: 8192
 
-  ## A fast stream is thinned so that the window covers this long. Age alone removes nothing.
+  ## A fast stream is thinned so that the window covers this long. Age alone removes nothing. The
+  ## default is 7d when `input.time_of_day` is set.
   # span: 1h
 
   ## Records a model reads before it gives scores. At least 50.

@@ -151,3 +151,13 @@ def test_a_stored_file_of_every_format_still_works(version):
     low, high = stream.send([reading(host="low", kind="a"), reading(host="high", kind="a")])
     assert (low["status"], low["anomaly"]) == ("scored", False)
     assert high["explanation"][0]["expected"] == pytest.approx(150, abs=5)
+
+
+def test_saved_state_with_other_columns_says_that_the_baseline_is_not_used(baseline):
+    for extra, warnings in [({}, 0), ({"queue": 0.5}, 1)]:
+        stream = Stream(make_settings())
+        stream.send(readings(500, **extra))
+        stream.restart(starting_from(baseline))
+        stream.send(readings(5, **extra))
+        stream.send(readings(5, **extra))
+        assert sum("baseline is not used" in n.message for n in stream.notices) == warnings

@@ -78,6 +78,35 @@ def test_eviction_and_the_end_of_the_input_close_what_is_open():
     ]
 
 
+def after_an_incident_in_a(then, size):
+    """A record every 10 s, so that an hour is 360 of them. The incident ends at offset 1219."""
+    stream = Stream(make_settings(input={"entity": "host"}), step_ms=10_000)
+    stream.send(mix(0, readings(600, host="a"), readings(600, 1, host="b")))
+    stream.send(readings(20, 2, FAR, host="a"))
+    for start in range(0, len(then), size):
+        stream.send(then[start : start + size])
+        stream.restart()
+    return stream
+
+
+@pytest.mark.parametrize("size", [10_000, 120])
+def test_an_entity_that_falls_silent_has_its_incident_closed_by_the_others_records(size):
+    others, relapse = readings(360, 3, host="b"), readings(20, 4, FAR, host="a")
+    opened, closed = ("open", "a", None), ("close", "a", "silence")
+    assert events(after_an_incident_in_a(others[1:] + relapse, size)) == [opened]
+    assert events(after_an_incident_in_a(others, size)) == [opened, closed]
+    assert events(after_an_incident_in_a(others + relapse, size)) == [opened, closed, opened]
+
+
+def test_neither_a_slow_entity_nor_a_wrong_clock_passes_for_silence():
+    stream = Stream(make_settings(input={"entity": "host", "timestamp": "t"}))
+    stream.send([r | {"t": START + i} for i, r in enumerate(readings(600, host="a"))])
+    for turn, far in enumerate(readings(12, 1, FAR, host="a")):
+        ahead = readings(250, turn, host="b", t=START + 86_400_000)
+        stream.send([far | {"t": START + 1000 + turn}, *ahead])
+    assert events(stream) == [("open", "a", None)]
+
+
 def one_record_at_a_time(results, needed, link, calm):
     found, run, since = [], [], 0
     for result in results:

@@ -11,6 +11,8 @@ from tests.support.scoring import WARMUP, Stream, make_settings, mix, reading, r
 
 FAR = [0, 300, 0]
 LENGTH = 2400
+# No entities, or how the incident of one that stops sending is closed.
+ENTITIES = pytest.mark.parametrize("entities", [None, "eviction", "silence"])
 
 
 def eventful(entities):
@@ -48,6 +50,7 @@ def eventful_stream(entities):
             output={
                 "rules": [{"feature": "load", "direction": "above"}],
                 "incident_calm_records": 30,
+                "incident_silence": "100s" if entities == "silence" else "1h",
             },
             detector={"warmup": 80, "window": 256, "false_alarm_rate": 0.01},
         )
@@ -62,7 +65,7 @@ def in_one_batch(entities):
     return records, stream
 
 
-@pytest.mark.parametrize("entities", [False, True])
+@ENTITIES
 def test_the_eventful_stream_is_eventful(entities):
     _, stream = in_one_batch(entities)
     assert len({result["status"] for result in stream.results}) == 4
@@ -70,7 +73,7 @@ def test_the_eventful_stream_is_eventful(entities):
     assert "calm" in {event["closed_by"] for event in stream.incidents}
     if entities:
         assert stream.evictions >= 3
-        assert "eviction" in {event["closed_by"] for event in stream.incidents}
+        assert entities in {event["closed_by"] for event in stream.incidents}
 
 
 def assert_same(stream, whole):
@@ -81,7 +84,7 @@ def assert_same(stream, whole):
     assert stream.store.keys() == whole.store.keys()
 
 
-@pytest.mark.parametrize("entities", [False, True])
+@ENTITIES
 @hypothesis_settings(derandomize=True, max_examples=12, deadline=None, database=None)
 @given(
     cuts=st.dictionaries(
@@ -99,7 +102,7 @@ def test_neither_batching_nor_restarts_change_anything(entities, cuts):
     assert_same(stream, whole)
 
 
-@pytest.mark.parametrize("entities", [False, True])
+@ENTITIES
 def test_one_record_at_a_time_changes_nothing(entities):
     (records, whole), stream = in_one_batch(entities), eventful_stream(entities)
     for number, record in enumerate(records):

@@ -50,12 +50,14 @@ class Baseline:
         """Those that have a model. It is None alone when there are no entities."""
         return self._starts.keys()
 
-    def serves(self, entity: str | None, layout: Layout) -> bool:
-        """Whether the entity has a model here, with these very columns."""
-        return entity in self._starts and (
-            layout is self.layout
-            or replace(layout, left_out={}) == replace(self.layout, left_out={})
+    def fits(self, layout: Layout) -> bool:
+        """Whether its models have these very columns."""
+        return layout is self.layout or replace(layout, left_out={}) == replace(
+            self.layout, left_out={}
         )
+
+    def serves(self, entity: str | None, layout: Layout) -> bool:
+        return entity in self._starts and self.fits(layout)
 
     def detector(self, entity: str | None) -> Detector:
         """A new copy of the entity's model, ready for another stream."""

@@ -2,13 +2,14 @@
 
 Distances are counted in the model's own records, so replay gives the same events. Opening asks
 for anomalies close together and closing for a long calm. Stray false alarms therefore open
-nothing, and a gap in a flood does not split it.
+nothing, and a gap in a flood does not split it. An entity that falls silent sends no calm, so
+its incident is closed by the records of the others.
 """
 
 import math
+from bisect import bisect
 from collections.abc import Iterator
 from itertools import pairwise
-from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -40,6 +41,8 @@ class Run(msgspec.Struct):
     calm: int = 0
     """The model's records since the last anomaly."""
     open: bool = False
+    heard: tuple[int, int | None] = (0, None)
+    """The offset and time of the model's latest record."""
 
     def add(self, records: Indexes, outcomes: Outcomes, anomalies: Indexes) -> None:
         """Count `records`, which are some of the batch's `anomalies`."""
@@ -62,6 +65,34 @@ class Run(msgspec.Struct):
         }
 
 
+class _Clock:
+    """Where silences end, among the usable records of one batch."""
+
+    def __init__(self, outcomes: Outcomes, ready: Indexes, silence: int) -> None:
+        self._offsets, self._ready, self._silence = outcomes.batch.offsets, ready, silence
+        self._times = None if outcomes.entities is None else outcomes.timestamps
+        self._latest = np.zeros(len(outcomes), np.int64)
+        if self._times is not None:
+            self._latest[ready] = self._times[ready]
+            np.maximum.accumulate(self._latest, out=self._latest)
+
+    def spells(self, records: Indexes) -> list[Indexes]:
+        """One model's records, cut wherever there may be a silence between two of them."""
+        if self._times is None:
+            return [records]
+        long = self._latest[records[1:] - 1] - self._silence >= self._times[records[:-1]]
+        return np.split(records, np.flatnonzero(long) + 1) if long.any() else [records]
+
+    def first_after(self, offset: int, time: int | None, before: int) -> int | None:
+        """The index of the first record past this offset and a whole silence past this time."""
+        if self._times is None or time is None or self._latest[-1] < time + self._silence:
+            return None
+        start, stop = self._ready.searchsorted([bisect(self._offsets, offset), before])
+        among = self._ready[start:stop]
+        late = among[self._times[among] >= time + self._silence]
+        return int(late[0]) if len(late) else None
+
+
 class Incidents:
     """Follows the runs of one partition's models."""
 
@@ -72,21 +103,41 @@ class Incidents:
         self._calm = settings.output.incident_calm_records or min(_LONGEST_CALM, round(1 / rate))
         # About one false alarm in ten, at most, has another this close behind it.
         self._link = min(_WIDEST_LINK, math.ceil(0.1 / rate), self._calm)
+        self._silence = round(settings.output.incident_silence * 1000)
         self.runs: dict[Model, Run] = {}
 
     def follow(self, outcomes: Outcomes, scored: Scored, ready: Indexes) -> list[Incident]:
         """The events that a batch causes. `ready` holds the indexes of the rows offered."""
         events: list[tuple[int, Incident]] = []
         records, anomalies = ready[scored.order], np.flatnonzero(outcomes.anomaly)
+        clock = _Clock(outcomes, ready, self._silence)
         for (model, span), verdicts in zip(scored.groups, scored.verdicts, strict=True):
             if len(verdicts.blame) or model in self.runs:
-                events += self._follow(model, records[span], outcomes, anomalies)
-        evictions = [
-            (ready[row], event)
-            for row, model in scored.evicted
-            for event in self.close(model, "eviction")
-        ]
-        return [event for _, event in sorted(evictions + events, key=itemgetter(0))]
+                for spell in clock.spells(records[span]):
+                    events += self._close_if_silent(model, clock, spell[0])
+                    events += self._follow(model, spell, outcomes, anomalies)
+                    if run := self.runs.get(model):
+                        run.heard = outcomes.position(spell[-1])
+        for row, model in scored.evicted:
+            events += self._close_if_silent(model, clock, ready[row])
+            events += [(ready[row], event) for event in self.close(model, "eviction")]
+        for model in list(self.runs):
+            events += self._close_if_silent(model, clock, len(outcomes))
+        events.sort(key=lambda caused: (caused[0], caused[1].last_offset))
+        return [event for _, event in events]
+
+    def _close_if_silent(
+        self, model: Model, clock: _Clock, before: int
+    ) -> list[tuple[int, Incident]]:
+        """The model has had no record since the last one followed, up to the index `before`."""
+        run = self.runs.get(model)
+        if not run or not run.open:
+            return []
+        # As many records as its calm would have taken, so that neither a slow entity nor a wrong
+        # clock passes for silence.
+        pace = max((run.last_offset - run.first_offset) // max(run.count - 1, 1), 1)
+        index = clock.first_after(run.heard[0] + pace * self._calm, run.heard[1], before)
+        return [] if index is None else [(index, e) for e in self.close(model, "silence")]
 
     def _follow(
         self, model: Model, records: Indexes, outcomes: Outcomes, anomalies: Indexes
@@ -126,6 +177,7 @@ class Incidents:
     def close(self, model: Model, closed_by: ClosedBy) -> list[Incident]:
         """End the model's run, if it has one. There is an event only if the run had opened."""
         run = self.runs.pop(model, None)
+        model.unsaved = True  # A run is saved with its model.
         return [self._event(model, run, closed_by)] if run and run.open else []
 
     def _event(self, model: Model, run: Run, closed_by: ClosedBy | None) -> Incident:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from quesift.errors import QuesiftError
 from quesift.records.batch import Batch, Table
-from quesift.records.decoded import Decoded, Fate
+from quesift.records.decoded import Decoded, Fate, Notice
 from quesift.records.decoder import Decoder
 from quesift.records.layout import Layout
 from quesift.records.outcomes import Outcome, Outcomes
@@ -33,6 +33,11 @@ _PARTITION = "partition"
 _SOLE_MODEL = "model"
 _ENTITY = "entity:"
 _SCORE_STEPS = 10_000
+_OTHER_COLUMNS = Notice(
+    "state.baseline is not used, because the saved state has other columns: new entities warm up."
+    " To start from the baseline, use a new kafka.group_id",
+    warning=True,
+)
 
 
 class PartitionScorer:
@@ -48,6 +53,7 @@ class PartitionScorer:
         self._incidents = Incidents(settings, topic, partition)
         self._rules: Rules | None = None
         self._over_cap: list[Model] = []
+        self._notices: list[Notice] = []
         self._stored: set[str] = set()
         self._unsaved = False
 
@@ -92,7 +98,9 @@ class PartitionScorer:
             _count(outcomes, self._models.score(decoded.backlog, layout))
         if self._rules is None and self._settings.output.rules:
             self._rules = Rules(self._settings, layout)
-            outcomes.notices += self._rules.notices
+            self._notices += self._rules.notices
+        outcomes.notices += self._notices
+        self._notices = []
         while self._over_cap:
             outcomes.evictions += 1
             outcomes.incidents += self._incidents.close(self._over_cap.pop(), "eviction")
@@ -203,6 +211,8 @@ class PartitionScorer:
         with snapshot.interpreting():
             scorer._over_cap = scorer._models.restore(entities, models)
         scorer._stored = set(map(_name, models))
+        if baseline and layout and not baseline.fits(layout):
+            scorer._notices.append(_OTHER_COLUMNS)
         return scorer
 
 

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from quesift.settings.section import Section
+from quesift.settings.section import Duration, Section
 
 
 class Rule(Section):
@@ -47,6 +47,9 @@ class OutputSettings(Section):
     incident_calm_records: int | None = Field(None, ge=1, le=1_000_000_000)
     """Records in a row with no anomaly that close an incident. The default is 200, or
     1 / `detector.false_alarm_rate` if that is less."""
+
+    incident_silence: Duration = Field("1h", le=1e9)
+    """An incident also closes when its entity has sent nothing for this long while others have."""
 
     explain: int = Field(3, ge=1, le=32)
     """Most features named in one explanation."""
