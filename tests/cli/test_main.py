@@ -115,3 +115,20 @@ def test_a_terminal_gets_a_progress_bar_and_the_results_stay_clean(tmp_path):
         os.close(screen)
         assert [line[:1] for line in process.stdout] == [b"{"] * 20
     assert b"100%" in shown
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "results", "message"),
+    [
+        ("- <&-", 1, 0, "standard input: it is closed"),
+        ("a.jsonl >&-", 1, 0, "standard output: it is closed"),
+        ("a.jsonl --output b.jsonl <&- >&-", 0, 0, "10 records"),
+        ("a.jsonl 2>&-", 0, 10, ""),
+    ],
+)
+def test_a_closed_stream(tmp_path, command, status, results, message):
+    save(tmp_path / "a.jsonl", example_rows(10))
+    ran = run("sh", "-c", f'"$@" score {command}', "sh", *QUESIFT, cwd=tmp_path)
+    assert (ran.returncode, len(ran.stdout.splitlines())) == (status, results)
+    assert message in ran.stderr
+    assert "Traceback" not in ran.stderr

@@ -77,7 +77,7 @@ def check(settings: Settings) -> None:
             _show_features(sample, settings)
             _show_memory(sample, settings, count)
             problems += _problems(sample, topic)
-        _say("", "Replicas share the models' memory between them. Each needs up to 200 MB more.")
+        _say("", "That is for the models alone, which replicas divide between them.")
         _show_outputs(cluster, settings)
     if problems:
         raise QuesiftError("\n".join(map(printable, problems)))

@@ -6,6 +6,7 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from quesift.cli.arguments import parser
@@ -24,6 +25,8 @@ _BLAS_THREADS = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status."""
+    # Python gives None for a stream that was closed, and `print` would then use standard output.
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     arguments = parser().parse_args(argv)
     if arguments.version:
         from importlib.metadata import version

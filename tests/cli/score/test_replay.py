@@ -114,6 +114,6 @@ def test_a_file_with_nothing_scored_says_why(
 def test_a_slip_in_a_name_is_noticed_in_json_lines_too(score, tmp_path):
     path = save(tmp_path / "a.jsonl", ROWS)
     assert "--exclude 'trut' left nothing out" in score(path, "--exclude", "trut").errors
-    ran = score(path, "--label", "trut")
+    ran = score(path, "--label", "verdict")
     assert ran.status == 1
-    assert "no scored record has the label 'trut'" in ran.errors
+    assert "no scored record has the label 'verdict'" in ran.errors

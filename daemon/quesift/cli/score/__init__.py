@@ -1,6 +1,5 @@
 """`quesift score`: replays a file through the scorer that the daemon uses."""
 
-import logging
 import signal
 import sys
 from argparse import Namespace
@@ -9,11 +8,10 @@ from contextlib import ExitStack, contextmanager
 
 from quesift.cli.score.labels import Labels
 from quesift.cli.score.outputs import refuse_overwriting, replacing, results_writer
+from quesift.cli.score.spelling import Spelling
 from quesift.cli.score.summary import Summary
 from quesift.errors import QuesiftError, SettingsError
-from quesift.records.choice import matches
 from quesift.records.outcomes import Outcomes
-from quesift.records.rejection import quoted
 from quesift.records.results import json_lines
 from quesift.service.baseline import load_baseline
 from quesift.service.logs import OutcomeLog, printable
@@ -21,8 +19,6 @@ from quesift.service.scorer import PartitionScorer
 from quesift.settings import Settings
 from quesift.settings.input import KEY
 from quesift.transport.files import Reading, RecordFile
-
-log = logging.getLogger(__name__)
 
 
 def score(settings: Settings, arguments: Namespace) -> None:
@@ -39,6 +35,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
     scorer = PartitionScorer(settings, settings.input.topics[0], 0, load_baseline(settings))
     source = RecordFile(arguments.input, _reading(settings, arguments, hidden, scorer))
     summary, outcome_log = Summary(settings, source.name, labels), OutcomeLog()
+    spelling = Spelling(settings, arguments.exclude, labels)
 
     with ExitStack() as outputs:
         # Leaving by an exception removes the unfinished outputs.
@@ -58,6 +55,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
         with _progress(source, results_on_screen=arguments.output is None) as advance:
             for outcomes in _replay(source, scorer):
                 truth = labels.take(outcomes) if labels else None
+                spelling.check(outcomes, scorer.layout)
                 write(json_lines(outcomes))
                 outcome_log.observe(outcomes)
                 summary.add(outcomes)
@@ -67,7 +65,6 @@ def score(settings: Settings, arguments: Namespace) -> None:
 
         if failure := summary.failure():
             raise QuesiftError(failure)
-        _warn_of_unmet(arguments.exclude, settings, scorer)
         print(*map(printable, summary.lines()), sep="\n", file=sys.stderr)
         if report:
             report_path.write_text(report.html(scorer.layout), encoding="utf-8")
@@ -106,14 +103,6 @@ def _reading(
         encoding=arguments.encoding,
         header_line=arguments.header_line,
     )
-
-
-def _warn_of_unmet(excluded: list[str], settings: Settings, scorer: PartitionScorer) -> None:
-    """JSON Lines has no header to hold `--exclude` against, so a slip shows only afterwards."""
-    if scorer.layout and settings.input.features == "auto" and not settings.state.baseline:
-        for name in excluded:
-            if not any(matches(path, [name], ("",)) for path in scorer.layout.left_out):
-                log.warning("--exclude %s left nothing out. Check its spelling.", quoted(name))
 
 
 @contextmanager

@@ -50,6 +50,8 @@ class Labels:
                 "--label names input.entity or input.timestamp, which the detector would see."
             )
         self.column = column
+        self.seen = False
+        """Whether any record so far has had a value in the column."""
         self._shown = column in settings.copy_fields
         self._ranking = Ranking()
         self._flagged = np.zeros(2, np.int64)
@@ -57,6 +59,7 @@ class Labels:
     def take(self, outcomes: Outcomes) -> NDArray[np.float64]:
         """For each record: 1 for an anomaly, 0 for normal, NaN if unlabelled or not scored."""
         cells = outcomes.copied.get(self.column, [])
+        self.seen = self.seen or any(cell is not None for cell in cells)
         if not self._shown:
             outcomes.copied = {k: v for k, v in outcomes.copied.items() if k != self.column}
         read = np.flatnonzero(outcomes.status <= Outcome.WARMING_UP)

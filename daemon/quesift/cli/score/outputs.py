@@ -72,6 +72,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def results_writer(path: Path | None) -> Iterator[Callable[[bytes], None]]:
     """Writes to `path`, or to standard output, at once: the reader may be following a pipe."""
     with ExitStack() as stack:
+        if path is None and sys.stdout is None:
+            raise QuesiftError("cannot write standard output: it is closed. Use --output FILE.")
         if path is None:
             # With no buffer, nothing is left over for Python to fail on again as it exits.
             stream = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)

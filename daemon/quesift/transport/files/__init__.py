@@ -61,6 +61,8 @@ class RecordFile:
 
     def _pieces(self, stack: ExitStack) -> Iterator[Batch | Table]:
         piped = self._path == STANDARD_INPUT
+        if piped and sys.stdin is None:
+            raise Unreadable("it is closed. Pipe records in, or name a file.")
         raw = cast(
             BufferedReader,
             sys.stdin.buffer if piped else stack.enter_context(self._path.open("rb", _HEAD_BYTES)),
