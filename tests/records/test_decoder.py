@@ -311,3 +311,8 @@ def test_saved_state_holds_no_text_from_records():
 def test_damaged_state_is_refused(meta, arrays):
     with pytest.raises(ValueError, match=r"not a|neither"):
         Decoder.restore(InputSettings(), WARMUP, meta, arrays)
+
+
+def test_a_record_with_no_features_is_told_of_one():
+    assert "such as 'a'" in decode([*GOOD, {"x": 1}]).rejections[200].message
+    assert "such as 'a,b'" in decode(GOOD, features="a,b").rejections[0].message

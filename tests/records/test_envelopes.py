@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 
 from quesift.records.decoded import Fate
@@ -100,3 +102,13 @@ def test_telegraf_with_several_names_on_one_topic():
 def test_an_ordinary_field_called_op_or_payload_is_no_envelope():
     seen = decode([{"op": "d", "payload": {"size": 3}, "a": 1.5}])
     assert (seen.layout.names, seen.rows) == (["a", "payload.size"], [[1.5, 3]])
+
+
+def test_decimals_that_need_no_padding_are_not_left_out_in_silence():
+    prices = [base64.b64encode((50_000 + 37 * i).to_bytes(3)).decode() for i in range(60)]
+    records = [{"price": price, "ticker": "AAPL", "state": "Open", "x": 0.5} for price in prices]
+    log = decode(records).log
+    assert "'price' is not scored" in log
+    assert log.count("decimal.handling.mode") == 1
+    rejections = decode(records, features=["price"]).rejections.values()
+    assert any("decimal.handling.mode" in rejection.message for rejection in rejections)

@@ -77,7 +77,7 @@ def check(settings: Settings) -> None:
             _show_features(sample, settings)
             _show_memory(sample, settings, count)
             problems += _problems(sample, topic)
-        _say("", "That is for the models alone, which replicas divide between them.")
+        _say("")
         _show_outputs(cluster, settings)
     if problems:
         raise QuesiftError("\n".join(map(printable, problems)))
@@ -156,7 +156,7 @@ def _show_memory(sample: _Sample, settings: Settings, count: int) -> None:
     def needed(models: int) -> str:
         return f"{models * each / 1e6:,.1f} MB"
 
-    _say(f"  Memory for models, at {each / 1e6:,.2f} MB each with a full window:")
+    _say(f"  Memory for the models alone, at {each / 1e6:,.2f} MB each with a full window:")
     if settings.input.entity is None:
         _say(f"    {needed(count)} for all {count:,} partition(s).")
         return

@@ -6,7 +6,6 @@ from typing import Any
 
 import fastavro
 import msgspec
-from fastavro import _read_py
 
 from quesift.records.framing import Decode, Lookup, Parsed
 from quesift.records.record import too_deep
@@ -24,9 +23,11 @@ def avro_decoder(schema: Any, lookup: Lookup) -> Decode:
         return fastavro.parse_schema(json.loads(schema.schema_str), named)
 
     parsed = parse(schema)
-    recursive = _inspect(parsed, named, {})[1]
-    # The compiled reader has no limit on depth, so a long chain would overflow the C stack.
-    read = _read_py.schemaless_reader if recursive else fastavro.schemaless_reader
+    read = fastavro.schemaless_reader
+    if _inspect(parsed, named, {})[1]:
+        # The compiled reader has no limit on depth, so a long chain would overflow the C stack.
+        # The one in Python is private, so only recursive schemas depend on it.
+        from fastavro._read_py import schemaless_reader as read
 
     def decode(data: bytes) -> Parsed:
         stream = io.BytesIO(data)

@@ -116,7 +116,7 @@ class Decoder:
             values[~present] = np.nan
             usable = labels.fates == Fate.READY
             for i in np.flatnonzero(usable & ~present.any(axis=1)).tolist():
-                labels.reject(i, no_features(self._settings).rejection)
+                labels.reject(i, no_features(layout.names).rejection)
             if self._settings.missing == "reject":
                 for i in np.flatnonzero(usable & ~present.all(axis=1)).tolist():
                     labels.reject(i, missing_feature(layout.names[present[i].argmin()]).rejection)

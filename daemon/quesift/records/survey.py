@@ -20,7 +20,15 @@ from quesift.records.layout import Layout
 from quesift.records.record import Record, is_branch, join
 from quesift.records.rejection import Reason, Rejected, quoted
 from quesift.records.roles import ROLES
-from quesift.records.values import embedding, is_encoded_decimal, label, not_a_number, number
+from quesift.records.values import (
+    DECIMAL_CURE,
+    embedding,
+    is_encoded_decimal,
+    label,
+    may_be_decimal,
+    not_a_number,
+    number,
+)
 from quesift.settings.input import InputSettings
 
 _MOST_RECORDS = 2000
@@ -28,6 +36,7 @@ _OVERWHELMING = 0.9
 _CLEAR_LEAD = 3
 _SHORTEST_STEADY = 4
 _MOST_PATHS = 50_000
+_MOST_HINTS = 10
 
 
 class _Saved(msgspec.Struct, forbid_unknown_fields=True):
@@ -61,6 +70,8 @@ class Survey:
         self._shapes: dict[str, Counter[Shape]] = defaultdict(Counter)
         self._latest: dict[str, Shape] = {}
         self._words: Counter[str] = Counter()
+        # It only feeds the log, so it is not saved.
+        self._decimals: Counter[str] = Counter()
         # Features that have only ever been numbers, so that one more needs no checks.
         self._plain: set[str] = set()
 
@@ -92,7 +103,7 @@ class Survey:
             raise faults[min(faults, key=natural)]
         labels = {path: label(record.get(path)) for path in self.categories}
         if not amounts and not any(labels.values()):
-            raise no_features(self._settings)
+            raise no_features(self._listed)
         if self._listed and self._settings.missing == "reject":
             for path in self._listed:
                 for place in _gaps(path, kept.get(path)):
@@ -123,6 +134,8 @@ class Survey:
             shapes[path] = shape
             if not self._is_barred(path):
                 kept[path] = simple
+                if shape == TEXT and path in self._shapes and may_be_decimal(value):
+                    self._decimals[path] += 1
                 if fault := self._fault(path, value, shape, simple):
                     faults[path] = fault
         return shapes, kept, faults
@@ -161,7 +174,7 @@ class Survey:
             if usual == NUMBER:
                 return not_a_number(path, value)
             if path == "" and usual == BRANCH:
-                return no_features(self._settings)
+                return no_features(self._listed)
         elif shape == NUMBER and simple == TEXT:
             return not_a_number(path, value)
         if self._listed is not None and (shape == BRANCH or simple == TEXT):
@@ -214,10 +227,15 @@ class Survey:
         choice = Choice(self._settings, withheld, self.entities, self._scopes)
         shapes = {path: Counter[Shape]() for path in self._listed or ()} | self._shapes
         layout = choice.layout(shapes, self.categories)
+        hints = [
+            Notice(f"{quoted(path)} is not scored. It {DECIMAL_CURE}", True)
+            for path, count in self._decimals.most_common(_MOST_HINTS)
+            if choice.left_out.get(path) == "text" and count > shapes[path].total() / 2
+        ]
         if layout is None:
             self._useless = {p for p, why in choice.left_out.items() if why in ROLES}
             self._start()
-        return layout, choice.notices
+        return layout, choice.notices + hints
 
     def state(self) -> NDArray[np.uint8]:
         shapes = {path: list(votes.items()) for path, votes in self._shapes.items()}
@@ -261,10 +279,10 @@ def _gaps(path: str, simple: Any) -> list[str]:
     return [join(path, i) for i, x in enumerate(simple) if x != TEXT and not math.isfinite(x)]
 
 
-def no_features(settings: InputSettings) -> Rejected:
-    listed = settings.features
-    cure = "" if listed == "auto" else f" in input.features, such as {quoted(listed[0])}"
-    return Rejected(Reason.NO_FEATURES, f"the record has no value for any feature{cure}")
+def no_features(names: list[str] | None) -> Rejected:
+    """`names` are the features, if they are known yet."""
+    example = f", such as {quoted(names[0])}" if names else ""
+    return Rejected(Reason.NO_FEATURES, f"the record has no value for any feature{example}")
 
 
 def missing_feature(path: str) -> Rejected:

@@ -18,6 +18,12 @@ _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
 _NUMERAL = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.ASCII)
 # One to seven bytes. Eight would take in trace ids, and text without padding would take in words.
 _ENCODED_DECIMAL = re.compile(r"[A-Za-z0-9+/]{2,10}={1,2}")
+# Three bytes need no padding. No word is spelled like this, but a short id may be.
+_UNPADDED_DECIMAL = re.compile(r"(?![A-Z]+$|[A-Z][a-z]+$)[A-Z][A-Za-z0-9+/]{3}")
+DECIMAL_CURE = (
+    "looks like a Kafka Connect Decimal with no schema: set the connector's "
+    "decimal.handling.mode to double or string, or add it to input.exclude"
+)
 _HEXADECIMAL = re.compile(r"[0-9a-fA-F]*[0-9][0-9a-fA-F]*")
 
 
@@ -46,14 +52,15 @@ def is_encoded_decimal(value: object) -> bool:
     )
 
 
+def may_be_decimal(value: object) -> bool:
+    """Enough for a hint, though not to reject a record by."""
+    return isinstance(value, str) and bool(_UNPADDED_DECIMAL.fullmatch(value))
+
+
 def not_a_number(path: str, value: object) -> Rejected:
     """The rejection of a value that `number` cannot read."""
-    if is_encoded_decimal(value):
-        return Rejected(
-            Reason.NOT_A_NUMBER,
-            f"{quoted(path)} looks like a Kafka Connect Decimal with no schema: set the "
-            "connector's decimal.handling.mode to double or string, or add it to input.exclude",
-        )
+    if is_encoded_decimal(value) or may_be_decimal(value):
+        return Rejected(Reason.NOT_A_NUMBER, f"{quoted(path)} {DECIMAL_CURE}")
     kind = "text" if type(value) is str else "an array" if type(value) is list else "an object"
     return Rejected(Reason.NOT_A_NUMBER, f"{quoted(path)} is {kind} where a number belongs")
 
