@@ -83,7 +83,7 @@ class Group:
 
         def reached():
             for replica in self.running:
-                assert replica.process.poll() is None, replica.log
+                assert replica.process.poll() is None, f"{replica.process}\n{replica.log}"
             return all(commit.offset >= offset for commit in self.commits())
 
         eventually(reached, f"{self.name} to reach {offset}; see {self.folder}", 300)

@@ -58,3 +58,24 @@ def test_a_frozen_broker_holds_the_daemon_back_until_it_thaws(cluster, client, m
     assert read <= 1500
     assert "Resumed" in caplog.text
     assert scene.results() == scene.uninterrupted()
+
+
+def test_a_producer_that_delivers_nothing_is_replaced(cluster, monkeypatch):
+    monkeypatch.setattr("quesift.transport.producer.STALL_SECONDS", 1)
+    scene = Scene(Wire(cluster.servers))
+    scene.send(traffic(600))
+    frozen = []
+
+    def freeze(_):
+        if not frozen:
+            cluster.broker.send_signal(signal.SIGSTOP)
+            frozen.append(True)
+
+    with scene.daemon(freeze) as daemon:
+        try:
+            turn_until(daemon, lambda: metric(daemon, "quesift_recoveries_total"))
+        finally:
+            cluster.broker.send_signal(signal.SIGCONT)
+        turn_until(daemon, scene.caught_up)
+    results = {(result["offset"], str(result)): result for result in scene.results()}
+    assert list(results.values()) == scene.uninterrupted()

@@ -1,10 +1,12 @@
 """Each step of a checkpoint failing, on real Kafka."""
 
 import signal
+import threading
 from itertools import count, product
 from unittest.mock import Mock
 
 import pytest
+from confluent_kafka import Producer
 
 from quesift.service.checkpoint import Checkpoints, Owned
 from quesift.service.publisher import Publisher
@@ -181,3 +183,22 @@ def test_slow_saving_stretches_the_interval_but_one_outage_does_not(
     assert not checkpoints.due
     now += 0.2
     assert checkpoints.due
+
+
+def test_a_request_that_librdkafka_never_answers_is_abandoned(kafka, monkeypatch):
+    over, calls = threading.Event(), count()
+
+    class Forgetful(Producer):
+        def send_offsets_to_transaction(self, *arguments):
+            if next(calls) == 1:
+                over.wait()
+            else:
+                super().send_offsets_to_transaction(*arguments)
+
+    monkeypatch.setattr("quesift.transport.librdkafka.producer.Producer", Forgetful)
+    scene = Scene(Wire(kafka.servers), kafka={"delivery": "exactly_once", "timeout": "2s"})
+    scene.send(RECORDS[:600])
+    daemon = scene.run()
+    over.set()
+    assert metric(daemon, "quesift_recoveries_total") >= 1
+    assert scene.results() == scene.uninterrupted()

@@ -39,7 +39,7 @@ class Rebalancing(TransportError):
 
 
 class Aborted(TransportError):
-    """The transaction failed. Close the producer and go back to the group's last commit."""
+    """The producer or its transaction failed. Close it and go back to the group's last commit."""
 
 
 class Partition(NamedTuple):
@@ -125,7 +125,7 @@ class Consumer(Protocol):
 
 
 class Producer(Protocol):
-    """Delivers each record once and in order, retrying for as long as the broker is away."""
+    """Delivers each record once and in order, retrying while the broker is away."""
 
     @property
     def full(self) -> bool:
@@ -153,6 +153,7 @@ class Producer(Protocol):
         """Whether everything sent is now delivered.
 
         Once any record is refused, raises Refused or Aborted, and does so at every later call.
+        A minute of flushing in which nothing is delivered raises Aborted too.
         """
 
     def commit(self, offsets: Mapping[Partition, Commit], consumer: Consumer) -> None:

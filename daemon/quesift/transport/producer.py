@@ -1,9 +1,11 @@
 """The part of a Producer that does not depend on the client: placing, bounding and failing."""
 
+import threading
 import time
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from itertools import repeat
 
@@ -22,6 +24,7 @@ from quesift.transport.interface import (
 from quesift.transport.tuning import BACKLOG_BYTES, METADATA_AGE_MS
 
 ABORT_SECONDS = 2.0
+STALL_SECONDS = 60.0
 _RECOUNT_SECONDS = 0.25
 _THE_RECORDS_FAULT = (Kind.BAD_RECORD, Kind.NO_TOPIC, Kind.FORBIDDEN)
 
@@ -40,7 +43,8 @@ class BaseProducer(Client):
         self._counts: dict[str, tuple[int, float]] = {}
         self._sends: deque[tuple[int, int]] = deque()
         """Records and bytes sent in all, before each send that may not be delivered yet."""
-        self._records = self._bytes = 0
+        self._records = self._bytes = self._done = 0
+        self._stalled_for = 0.0
 
     @property
     def full(self) -> bool:
@@ -80,8 +84,18 @@ class BaseProducer(Client):
     def flush(self, timeout: float) -> bool:
         self._raise_if_failed()
         delivered = self._wait(timeout)
+        if not delivered:
+            self._notice_stall(timeout)
         self._raise_if_failed()
         return delivered
+
+    def _notice_stall(self, waited: float) -> None:
+        """librdkafka can forget a partition that was briefly leaderless. A new client finds it."""
+        done = self._records - self._undelivered()
+        self._stalled_for = self._stalled_for + waited if done == self._done else 0.0
+        self._done = done
+        if self._stalled_for > STALL_SECONDS and self._error is None:
+            self._error = Aborted(f"Kafka has taken no record for {STALL_SECONDS:g} s.")
 
     def commit(self, offsets: Mapping[Partition, Commit], consumer: Consumer) -> None:
         self._raise_if_failed()
@@ -167,6 +181,20 @@ class BaseProducer(Client):
     @abstractmethod
     def _may_repeat(self, error: Exception) -> bool:
         """Whether the transaction's request is still in progress after this error."""
+
+
+def in_background(request: Callable[[], None]) -> "Future[None]":
+    """For a library call that may never return. A pool's thread would hold up the exit."""
+    future: Future[None] = Future()
+
+    def fulfil() -> None:
+        try:
+            future.set_result(request())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=fulfil, daemon=True).start()
+    return future
 
 
 def _size(parts: Iterable[bytes | None]) -> int:

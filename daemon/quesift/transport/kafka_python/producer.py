@@ -1,6 +1,5 @@
 """A producer on kafka-python."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,7 +17,7 @@ from quesift.transport import tuning
 from quesift.transport.interface import Commit, Partition
 from quesift.transport.kafka_python.consumer import theirs
 from quesift.transport.kafka_python.library import KafkaPythonClient, build, describe
-from quesift.transport.producer import ABORT_SECONDS, BaseProducer
+from quesift.transport.producer import ABORT_SECONDS, BaseProducer, in_background
 
 _IS_DONE = attrgetter("is_done")
 _EXCEPTION = attrgetter("exception")
@@ -151,16 +150,8 @@ class KafkaPythonProducer(KafkaPythonClient, BaseProducer):
     def _within(self, timeout: float, request: Callable[[], None]) -> None:
         """The library waits for ever on a transaction's requests, so another thread makes them."""
         if self._request is None:
-            self._request = Future()
-            threading.Thread(target=_fulfil, args=(self._request, request), daemon=True).start()
+            self._request = in_background(request)
         if not wait([self._request], timeout).done:
             raise _StillWaiting(f"waited {timeout:g} s")
         answered, self._request = self._request, None
         answered.result()
-
-
-def _fulfil(future: "Future[None]", request: Callable[[], None]) -> None:
-    try:
-        future.set_result(request())
-    except Exception as error:
-        future.set_exception(error)

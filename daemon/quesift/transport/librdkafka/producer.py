@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import wait
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -11,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from quesift.records.batch import Headers
 from quesift.settings.kafka import KafkaSettings
 from quesift.transport import tuning
-from quesift.transport.interface import Commit, Partition
+from quesift.transport.interface import Aborted, Commit, Partition
 from quesift.transport.librdkafka.consumer import theirs
 from quesift.transport.librdkafka.library import (
     LibrdkafkaClient,
@@ -19,7 +20,7 @@ from quesift.transport.librdkafka.library import (
     own_error,
     partition_count,
 )
-from quesift.transport.producer import ABORT_SECONDS, BaseProducer
+from quesift.transport.producer import ABORT_SECONDS, BaseProducer, in_background
 
 
 class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
@@ -122,9 +123,13 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
         self._client.begin_transaction()
 
     def _send_offsets(self, offsets: Mapping[Partition, Commit], membership: object) -> None:
-        self._client.send_offsets_to_transaction(
-            theirs(offsets), membership, self._settings.timeout
-        )
+        # After a broker's restart, the library can overlook this timeout and never return.
+        send, timeout = self._client.send_offsets_to_transaction, self._settings.timeout
+        request = in_background(lambda: send(theirs(offsets), membership, timeout))
+        if not wait([request], timeout + 1).done:
+            self._error = Aborted(f"The transaction's offsets got no answer in {timeout:g} s.")
+            raise self._error
+        request.result()
 
     def _commit(self) -> None:
         self._client.commit_transaction(self._settings.timeout)
