@@ -107,7 +107,10 @@ class Benchmarks:
                     yield [name, width, *cells(self._quesift(source, count, input=reading))]
 
     def delay(self) -> Rows:
-        """From the feeder's produce call to the broker's append of the result."""
+        """From the feeder's produce call to the broker's append of the result.
+
+        With the feeder and the broker this needs about two idle cores, or it measures a queue.
+        """
         rig, stamp = self._rig, msgspec.defstruct("Result", [("timestamp", int)])
         for client in CLIENTS:
             rate, values = self._top(client).wall / 2, cycle(self._values)
