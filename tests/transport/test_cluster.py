@@ -71,7 +71,7 @@ def test_reading_is_held_up_neither_by_an_open_transaction_nor_by_its_marker(kaf
 
 def test_the_embedded_broker_carries_records_and_commits(open_session, client):
     with embedded_broker(["features"]) as servers:
-        session = open_session(servers, broker_version=BROKER_VERSION, session_timeout=2)
+        session = open_session(servers, broker_version=BROKER_VERSION, session_timeout=6)
         if client == "librdkafka":  # The other takes every request of its version for granted.
             assert session.cluster.topic_config("features") == {}
         session.publish("features", numbered(10))

@@ -25,7 +25,7 @@ class KafkaPythonReader:
 
     def fetch(self, limit: int, timeout: float) -> list[Batch]:
         fetched = self.client.poll(tuning.milliseconds(timeout), limit)
-        return [_batch(*partition, records) for partition, records in fetched.items()]
+        return [_batch(topic, number, records) for (topic, number), records in fetched.items()]
 
     def position(self, partition: Partition) -> int | None:
         position: int | None = self.client.position(TopicPartition(*partition), timeout_ms=0)

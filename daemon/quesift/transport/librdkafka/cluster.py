@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from quesift.settings.kafka import KafkaSettings
@@ -54,7 +59,8 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
 
     def _connect(self) -> None:
         if self._admin is None:
-            self._admin = AdminClient(self._common | {"error_cb": self._on_error})
+            config: dict[str, Any] = self._common | {"error_cb": self._on_error}
+            self._admin = AdminClient(config)
         # A short wait gives a refused login its answer at once. A slow link gets longer ones.
         self._patience *= 2
         try:
