@@ -41,7 +41,7 @@ def test_never_means_never(times):
         lambda rows: 1e30 * (rows + 5),
         lambda rows: 50 * rows,
         lambda rows: rows + 6,
-        lambda rows: rows[:, :1] * [4, -4, 4],
+        lambda rows: rows[:, :1] * [4, -4, 4] + [0, 0, 9],
         lambda rows: rows * [1, np.nan, 1] + 20,
         lambda rows: rows + np.arange(len(rows))[:, None],
     ],
@@ -74,7 +74,7 @@ def test_a_newcomer_beside_the_old_normal_joins_it_in_the_end(share):
     rows[new] += 12
     rows[-1] = -12
     # The old normal keeps its rate.
-    times = seconds(1)[0] + np.cumsum(~new) * round(30_000 / (1 - share) / 4)
+    times = np.cumsum(np.where(np.arange(16_000) < 2000, 40_000, round(40_000 * (1 - share))))
     verdicts = judge(rows, times, adopt_alongside_after="6h")
     [adopted] = verdicts.adoptions
     assert 6 <= (times[adopted] - times[2000]) / 3_600_000 < 9

@@ -12,7 +12,7 @@ def test_the_one_disturbed_feature_of_50_correlated_ones_comes_first(sigmas):
     rows[odd, features] += sigmas * spreads[features]
     verdicts = judge(rows)
     flagged = verdicts.anomaly[odd]
-    assert flagged.mean() > 0.5
+    assert flagged.sum() > 40
     lines, features = np.cumsum(verdicts.anomaly)[odd[flagged]] - 1, features[flagged]
     assert np.mean(verdicts.blame[lines].argmax(axis=1) == features) >= 0.95
     errors = verdicts.expected[lines, features] - truth[odd[flagged], features]

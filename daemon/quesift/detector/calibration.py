@@ -10,12 +10,13 @@ import numpy as np
 BINS = 768
 LOWEST, HIGHEST = -3.0, 6.6
 _EDGES = np.sinh(np.linspace(LOWEST, HIGHEST, BINS + 1))
+_MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
 MEMORY = 100_000
 # Counts are trusted while this many rows lie above; an exponential tail takes over from there.
 TRUSTED = 15
 # The tail falls by e in no less than this distance, or this share of where it starts. Refits move
 # far distances by some percent, so a steeper tail would hold for one fit alone.
-LEAST_DECAY, WOBBLE = 0.25, 0.04
+LEAST_DECAY, WOBBLE = 0.22, 0.025
 # No sample supports a longer extrapolation, so past it the score grows only as a logarithm.
 MOST_FOLDS = 12.0
 LEAST_UNIT = 0.02
@@ -53,11 +54,23 @@ class Calibration:
     """Rows counted since the table was worked out."""
 
     @classmethod
-    def fit(cls, distances: np.ndarray, earlier: Self | None = None) -> Self:
-        counts = earlier.counts / 2 if earlier else np.zeros((len(distances), BINS), np.float32)
+    def fit(cls, distances: np.ndarray, earlier: np.ndarray | None = None) -> Self:
+        """From a sample (k, n), on top of any counts `carried` from the last fit."""
+        counts = np.zeros((len(distances), BINS), np.float32) if earlier is None else earlier
         calibration = cls(counts, np.zeros((len(distances), BINS + 1), np.float32))
         calibration.learn(distances)
         return calibration
+
+    def carried(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Half of the counts, moved as a refit moved the quantiles of one sample's distances."""
+        counts, count = np.zeros_like(self.counts), before.shape[1]
+        ranks = count - np.unique(np.geomspace(min(3, count), count, 40).astype(int))[::-1]
+        for line, (old, new) in enumerate(zip(np.sort(before), np.sort(after), strict=True)):
+            old, new = old[ranks], new[ranks]
+            growth = (max(new[-1], 0) + 1) / (max(old[-1], 0) + 1)
+            moved = np.interp(_MIDDLES, old, new) + growth * np.maximum(_MIDDLES - old[-1], 0)
+            counts[line] = np.bincount(_binned(moved)[1], self.counts[line] / 2, BINS)
+        return counts
 
     def __call__(self, distances: np.ndarray) -> np.ndarray:
         """For distances (k, n), -log10 of the share of normal rows at least as far out."""
@@ -88,17 +101,28 @@ def _binned(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _scores_at_edges(counts: np.ndarray) -> np.ndarray:
-    """A bin's whole count stands at its top, so that tied values never look rare."""
     used = np.flatnonzero(counts > 0.05)
-    counts, tops = counts[used].astype(float), _EDGES[used + 1]
+    # A bin that stands out holds tied values. Its count goes to its top, so that none looks rare.
+    tied = counts > 2 * np.convolve(counts, [1, 1, 0, 1, 1], "same")
+    counts, tops = counts[used].astype(float), np.where(tied, _EDGES[1:], _MIDDLES)[used]
     above = np.cumsum(counts[::-1])[::-1]
     trusted = min(TRUSTED, above[0] / 20)
     last, first = (np.count_nonzero(above >= rows) - 1 for rows in (trusted, 3 * trusted))
     decay = counts[first:] @ (tops[first:] - tops[first]) / (3 * trusted)
     # The estimate's own error makes the tail that new rows see heavier.
-    decay = max(decay * (1 + (3 * trusted) ** -0.5), LEAST_DECAY, WOBBLE * tops[last])
-    folds = np.maximum(_EDGES - tops[last], 0) / decay
-    folds = np.minimum(folds, MOST_FOLDS) + 6 * np.log1p(np.maximum(folds - MOST_FOLDS, 0) / 6)
-    counted = np.interp(_EDGES, tops[: last + 1], np.log(above[0] / above[: last + 1]))
-    scores: np.ndarray = (counted + folds) / log(10)
+    decay = max(decay * (1 + 0.3 * (3 * trusted) ** -0.5), LEAST_DECAY, WOBBLE * tops[last])
+    rarities = np.log(above[0] / above)
+    fitted = _extended(tops[: last + 1], rarities[: last + 1], decay)
+    # A small far mode can lie wholly in the tail, and is not much rarer than it was seen to be.
+    seen = above >= min(2, above[0])
+    bound = _extended(tops[seen], rarities[seen] + log(2), decay)
+    scores: np.ndarray = np.minimum(fitted, bound) / log(10)
     return scores
+
+
+def _extended(tops: np.ndarray, rarities: np.ndarray, decay: float) -> np.ndarray:
+    """-ln of the chance at every edge: as given up to the last top, and exponential after it."""
+    folds = np.maximum(_EDGES - tops[-1], 0) / decay
+    folds = np.minimum(folds, MOST_FOLDS) + 6 * np.log1p(np.maximum(folds - MOST_FOLDS, 0) / 6)
+    extended: np.ndarray = np.interp(_EDGES, tops, rarities) + folds
+    return extended

@@ -63,7 +63,7 @@ def follow_gain(
         clean = clean | (np.abs(seen[:, -1] - gain(places)[:, 0]) < SMALL_GAIN)
     if (use := clean & (counts > 0)).any():
         noise *= max(judge.context.slowness, judge.context.oddness_variance)
-        gain.learn(places[use], counts[use], seen[use, -1:], np.array([noise + 1e-6]))
+        gain.learn(places[use], counts[use], seen[use, -1:], np.array([noise + 1e-3]))
 
 
 def mended(judge: Judge, levelled: np.ndarray, start: int, normal: np.ndarray) -> Level | None:

@@ -18,18 +18,17 @@ from quesift.robust.covariance import squared_lengths
 
 # For each line of `Measures`: its weight in the overall distance, and its least unit.
 MIX = np.array([[1], [1], [0], [0.25], [0.35], [0]], np.float32)
-LEAST_UNITS = np.array([0.02, 0.02, 0.4, 0.02, 0.02, 0.4])
+LEAST_UNITS = np.array([0.1, 0.1, 0.4, 0.05, 0.05, 0.4])
 # A little isolation orders the rows within a mode, which are all equally far from the bulk...
-ISOLATION_WEIGHT = 0.2
-# ...and however far that is, they rank only this much above their isolation.
+ISOLATION_WEIGHT = 0.25
+# ...and however far that is, past this much above their isolation it counts only as a logarithm.
 FARTHEST = 10.0
 # Isolation and the peak each get a tenth of the false alarms that the overall distance gets.
 HANDICAP = 1.0
 # A row with this score for isolation or peak is an outlier, and not the normal rows' tail.
-WILD = 5.0
+WILD = 5.5
 # The least share of the window that makes far rows a mode. A nightly job may be brief.
-MODE_SHARE, DAILY_MODE_SHARE = 0.035, 0.002
-# Until the window holds this many rows, a mode may have been missed by chance.
+MODE_SHARE, DAILY_MODE_SHARE = 0.03, 0.002
 YOUNG = 2000
 # A feature seen for this many independent values is expected to show twice its variance.
 UNSEEN = 30.0
@@ -47,7 +46,7 @@ class Gauge:
     @classmethod
     def fit(cls, lines: np.ndarray) -> Self:
         yardstick = Yardstick.fit(lines, LEAST_UNITS)
-        return cls(yardstick, Yardstick.fit(_mix(yardstick(lines))))
+        return cls(yardstick, Yardstick.fit(_mix(yardstick(lines)), 0.5))
 
     def __call__(self, lines: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
         """(3, n) The overall distance, the isolation and the peak."""
@@ -59,7 +58,8 @@ class Gauge:
         standard = self.lines(lines)
         isolation = standard[NEAREST]
         overall = self.mixed(_mix(standard))[0] + ISOLATION_WEIGHT * isolation
-        return np.array([np.minimum(overall, FARTHEST + isolation), isolation, standard[PEAK]])
+        beyond = np.maximum(overall - (FARTHEST + isolation), 0)
+        return np.array([overall - beyond + 2 * np.log1p(beyond / 2), isolation, standard[PEAK]])
 
 
 def _mix(standard: np.ndarray) -> np.ndarray:
@@ -93,26 +93,36 @@ class Reference:
         slots = window.oldest_first()
         rows, held = window.rows[slots], held_out(slots)
         fitted = rng.permutation(np.flatnonzero(~held))[: max(FIT_ROWS, len(rows) // 3)]
-        scale = Scale.fit(rows[fitted], slack)
+        suspect, young = window.wild[slots], len(rows) < YOUNG or daily
+        sample = rows[fitted]
+        if last and not young and not last.space.scale.varied.all():
+            # A feature that did not vary while the window was young is not rare, but new.
+            novel = np.outer(suspect[fitted], last.space.scale.varied == 0)
+            sample = np.where(novel, last.space.scale.median, sample)
+        scale = Scale.fit(sample, slack)
         memory = memory_of(scale.apply(rows[-512:])) * (not daily)
         space, oddness = Space.fit(
             rows[fitted], scale, memory, rng, last.space if last else None, daily=daily
         )
-        points, missing = space.points(padded(rows))
-        points = points[: len(rows)]
-        suspect = window.wild[slots] & (len(rows) > YOUNG and not daily)
+        points = space.locate(rows)
         mode_share = DAILY_MODE_SHARE if daily else MODE_SHARE
-        window.wild[slots] = wild = find_wild(points, held, suspect, mode_share, space, rng)
+        wild = find_wild(points, held, suspect, mode_share, young, space, rng)
+        window.wild[slots] = wild
         geometry = Geometry.fit(
             space, points[fitted], oddness, wild[fitted], rng, last.geometry if last else None
         )
 
-        tested = np.flatnonzero(held & ~wild)
-        stretched = points[tested] * np.sqrt(1 + UNSEEN * memory / len(fitted))
-        lines = geometry.measure(padded(stretched)).lines[:, : len(tested)]
+        tested = rows[held & ~wild if (held & ~wild).any() else held]
+        if memory.max() > 1:
+            stretch = np.sqrt(1 + UNSEEN * memory / len(fitted))
+            tested = scale.median + (tested - scale.median) * stretch
+        lines, missing = _lines(geometry, tested)
         gauge = Gauge.fit(lines)
-        distances = gauge(lines, None if missing is None else missing[tested])
-        calibration = Calibration.fit(distances, last.calibration if last else None)
+        distances, earlier = gauge(lines, missing), None
+        if last:
+            before = last.gauge(*_lines(last.geometry, tested))
+            earlier = last.calibration.carried(before, distances)
+        calibration = Calibration.fit(distances, earlier)
 
         normal = np.flatnonzero(~wild)[-2 * FIT_ROWS :]
         rows, points = rows[normal], points[normal]
@@ -127,3 +137,10 @@ class Reference:
             return isolation, isolation >= WILD
         apart = np.maximum(isolation, peak)
         return np.maximum(overall, apart - HANDICAP), apart >= WILD
+
+
+def _lines(geometry: Geometry, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """For any number of levelled rows: their lines, and which values were missing."""
+    points, missing = geometry.space.points(padded(rows))
+    lines = geometry.measure(points).lines[:, : len(rows)]
+    return lines, None if missing is None else missing[: len(rows)]

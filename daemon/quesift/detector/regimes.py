@@ -19,7 +19,10 @@ ROOMY, TIGHT = 2.0, 1.5
 # How many rows a known regime's mean counts for when new ones refine it.
 INERTIA = 64
 # Known regimes are preferred, for stable ids, and so are balls, which leave less out.
-KNOWN, FLAT = 1.5, 0.8
+KNOWN, FLAT, DISTINCT = 1.5, 0.7, 10
+# A gap is a jump of this factor in the squared distances from a mean.
+GAP = 3.0
+CLEARANCE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,19 +173,36 @@ def _choose(
     # A region may reach up to just before its first normal point, or its second, and so on.
     steps = int(MOST_NORMAL * len(normal)) + 1
     reaches = np.sort(candidates.levels(normal), axis=1)[:, :steps]
-    reaches -= 1e-4 * (1 + np.abs(reaches))
-    large = flat[:, None] | (reaches > (centres + least_radius**2 * recent.shape[1])[:, None])
+    # It keeps its distance from them, or the least jitter would carry tied values across.
+    sizes = np.where(
+        flat[:, None],
+        np.sqrt(squared_lengths(candidates.directions))[:, None],
+        np.sqrt(np.abs(reaches - centres[:, None])),
+    )
+    reaches -= CLEARANCE * least_radius * sizes + 1e-4 * (1 + np.abs(reaches))
+    # A ball that ends at a clear gap holds exactly one cluster.
+    enough = max(0.6 * min_share * len(recent), FEWEST_ROWS)
+    radii = np.sort(levels - centres[:, None], axis=1)[:, min(int(enough), len(recent) - 1) - 1 :]
+    least = least_radius**2 * recent.shape[1]
+    gaps = (radii[:, 1:] > GAP * np.maximum(radii[:, :-1], least)) & ~flat[:, None]
+    ends = np.where(gaps, GAP * np.maximum(radii[:, :-1], least), np.inf).min(axis=1)
+    distinct = centres + ends < reaches[:, -1]
+    reaches = np.minimum(reaches, (centres + ends)[:, None])
+    large = flat[:, None] | (reaches > (centres + least)[:, None])
     holds = ((levels[:, None, :] <= reaches[:, :, None]) & large[:, :, None]).astype(np.float32)
     costs = PENALTY * np.arange(1, steps + 1) / len(normal) * len(recent)
-    enough = max(0.6 * min_share * len(recent), FEWEST_ROWS)
-    favour = np.where(np.arange(len(flat)) < known, KNOWN, np.where(flat, FLAT, 1.0))
+    is_known = np.arange(len(flat)) < known
+    needed = np.where(is_known, enough / 2, enough)
+    favour = np.where(is_known, KNOWN, 1) * np.where(flat, FLAT, np.where(distinct, DISTINCT, 1))
     free = np.ones(len(recent), bool)
     chosen, edges, held, leaky = [], [], [], False
     while True:
         gains = holds @ free.astype(np.float32) - costs
-        best = int((gains.max(axis=1) * favour).argmax())
+        merits = gains.max(axis=1)
+        merits *= favour * (merits >= needed)
+        best = int(merits.argmax())
         step = int(gains[best].argmax())
-        if not favour[best] or gains[best, step] < (enough / 2 if best < known else enough):
+        if merits[best] <= 0:
             return chosen, edges, held, leaky or bool(flat[chosen].any())
         edge, centre = float(reaches[best, step]), float(centres[best])
         if not flat[best]:

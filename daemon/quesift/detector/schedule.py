@@ -57,7 +57,9 @@ class Schedule:
             self.watched_alarm = False
             return self.unwatched >= PATROL
         change = abs(foreign_share - self.watched_share)
-        changed = change > min(SHARE_CHANGE, self.watched_share / 2) or self.alarm != self.watched_alarm
+        changed = (
+            change > min(SHARE_CHANGE, self.watched_share / 2) or self.alarm != self.watched_alarm
+        )
         return changed or self.unwatched >= min(self.settled / 3, PATROL)
 
     def looked(self, foreign_share: float) -> None:

@@ -159,6 +159,6 @@ class Tracker:
         inside = regimes.inside(self.judge.reference.space.locate(levelled))
         lasting = rows[~inside[regimes.births > born_by].any(axis=0)]
         old = self.window.sample(len(rows), rng)
-        old = np.resize(old, (max(len(rows) // 2, len(rows) - len(lasting)), rows.shape[1]))
+        old = np.resize(old, (max(len(rows) // 8, len(rows) - len(lasting)), rows.shape[1]))
         old = level.restore(old, np.full(len(old), self.place))
         return rng.permutation(np.concatenate([old, lasting]))

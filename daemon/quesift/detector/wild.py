@@ -19,12 +19,15 @@ def find_wild(
     held: np.ndarray,
     suspect: np.ndarray,
     mode_share: float,
+    young: bool,
     space: Space,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Points beyond the fence, unless `mode_share` of all lie close together there.
 
-    `suspect` points were wild before, and cannot make a mode by piling up.
+    `suspect` points were wild on arrival or at the last fit. They stay so while they lie beyond
+    nearly all others, and make a mode by piling up only in a `young` window, where one may have
+    been missed by chance.
     """
     rare = space.scale.varied < 0.25
     if rare.any():
@@ -35,13 +38,18 @@ def find_wild(
     for distances in (whitened, peaks(points)):
         # Fitted rows look nearer than new ones, and the held-out rows are few.
         wild |= distances > max(_fence(distances), _fence(distances[held]), NEAREST_FENCE)
-    far = np.flatnonzero(wild & ~suspect)
-    if len(far) >= mode_share * len(points):
-        lengths, others = squared_lengths(points), rng.permutation(far)[:SAMPLE]
+        if suspect.any() and not suspect.all():
+            wild |= suspect & (distances > max(np.quantile(distances[~suspect], 0.99), 2))
+    far = np.flatnonzero(wild)
+    # In an older window, rows that are not suspect have been a mode before.
+    voters = far if young else far[~suspect[far]]
+    enough = mode_share * len(points) / (1 if young else 3)
+    if len(voters) >= enough:
+        lengths, sample = squared_lengths(points), rng.permutation(voters)[:SAMPLE]
         # Close by the bulk's measure, and by their own distance from the bulk.
-        radius = np.minimum(4 * np.quantile(lengths[~wild], 0.9) + 0.1, lengths[others] / 2)
-        close = squared_distances(points[far], points[others]) < radius
-        wild[far] = close.mean(axis=1) * len(far) < mode_share * len(points)
+        radius = np.minimum(4 * np.quantile(lengths[~wild], 0.9) + 0.1, lengths[sample] / 2)
+        close = squared_distances(points[far], points[sample]) < radius
+        wild[far] = close.mean(axis=1) * len(voters) < enough
     return wild
 
 

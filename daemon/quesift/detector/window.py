@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-HELD_OUT = 0.3
+HELD_OUT = 0.35
 RUN = 16
 _GOLDEN = (5**0.5 - 1) / 2
 
