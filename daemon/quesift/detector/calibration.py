@@ -50,6 +50,8 @@ class Calibration:
     """(k, BINS)"""
     table: np.ndarray
     """(k, BINS + 1) The score at each edge of a bin."""
+    rows: float = 0.0
+    """How many the table rests on."""
     unread: float = np.inf
     """Rows counted since the table was worked out."""
 
@@ -89,7 +91,7 @@ class Calibration:
         if self.unread > total / 8:
             self.counts *= min(1, MEMORY / total)
             self.table[:] = [_scores_at_edges(counts) for counts in self.counts]
-            self.unread = 0.0
+            self.rows, self.unread = total, 0.0
 
 
 def _binned(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,13 +111,12 @@ def _scores_at_edges(counts: np.ndarray) -> np.ndarray:
     trusted = min(TRUSTED, above[0] / 20)
     last, first = (np.count_nonzero(above >= rows) - 1 for rows in (trusted, 3 * trusted))
     decay = counts[first:] @ (tops[first:] - tops[first]) / (3 * trusted)
-    # The estimate's own error makes the tail that new rows see heavier.
-    decay = max(decay * (1 + 0.3 * (3 * trusted) ** -0.5), LEAST_DECAY, WOBBLE * tops[last])
+    decay = max(decay, LEAST_DECAY, WOBBLE * tops[last])
     rarities = np.log(above[0] / above)
     fitted = _extended(tops[: last + 1], rarities[: last + 1], decay)
     # A small far mode can lie wholly in the tail, and is not much rarer than it was seen to be.
     seen = above >= min(2, above[0])
-    bound = _extended(tops[seen], rarities[seen] + log(2), decay)
+    bound = _extended(tops[seen], rarities[seen] + np.log1p(2 / above[seen]), decay)
     scores: np.ndarray = np.minimum(fitted, bound) / log(10)
     return scores
 

@@ -33,7 +33,8 @@ class Level:
     @property
     def slack(self) -> np.ndarray:
         """(d,) A moving level is never known exactly: differences this small may be its error."""
-        return (np.abs(self.offset.line[1]) * SLACK_ROWS).astype(np.float32)
+        slack: np.ndarray = np.abs(self.offset.line[1]) * SLACK_ROWS
+        return slack.astype(np.float32)
 
     @property
     def moving(self) -> bool:
@@ -47,7 +48,7 @@ class Level:
             levelled -= self.offset(np.arange(start, start + len(rows)))
         if self.gain.line.any():
             levelled *= np.exp(-self.gain(np.arange(start, start + len(rows))))
-        small = levelled.astype(np.float32)
+        small: np.ndarray = levelled.astype(np.float32)
         if not max(small.max(), -small.min()) < LARGEST:
             small = np.where(np.isfinite(rows), small.clip(-LARGEST, LARGEST), np.float32("nan"))
         return small

@@ -94,7 +94,8 @@ class Probe:
 def _clipped(rows: np.ndarray, median: np.ndarray, spread: np.ndarray) -> np.ndarray:
     clipped: np.ndarray = rows - median
     np.minimum(clipped, CLIP * spread, out=clipped)
-    return np.maximum(clipped, -CLIP * spread, out=clipped)
+    np.maximum(clipped, -CLIP * spread, out=clipped)
+    return clipped
 
 
 def _sizes(plain: np.ndarray, width: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The reference: what normal rows look like, refitted as the window turns over."""
 
 from dataclasses import dataclass
+from math import log10
 from typing import Self
 
 import numpy as np
@@ -25,8 +26,9 @@ ISOLATION_WEIGHT = 0.25
 FARTHEST = 10.0
 # Isolation and the peak each get a tenth of the false alarms that the overall distance gets.
 HANDICAP = 1.0
-# A row with this score for isolation or peak is an outlier, and not the normal rows' tail.
-WILD = 5.5
+# A row is an outlier, and not the normal rows' tail, if its isolation or peak is this many times
+# rarer than the calibration's rows could show, within these limits on the score.
+WILD_FACTOR, WILD_SCORES = 50, (4.5, 6.0)
 # The least share of the window that makes far rows a mode. A nightly job may be brief.
 MODE_SHARE, DAILY_MODE_SHARE = 0.03, 0.002
 YOUNG = 2000
@@ -91,7 +93,8 @@ class Reference:
     ) -> Self:
         """Fit the window, calibrate on the rows held out of that, and mark its wild rows."""
         slots = window.oldest_first()
-        rows, held = window.rows[slots], held_out(slots)
+        # A brief nightly job must not fall wholly among the rows held out.
+        rows, held = window.rows[slots], held_out(slots, 1) if daily else held_out(slots)
         fitted = rng.permutation(np.flatnonzero(~held))[: max(FIT_ROWS, len(rows) // 3)]
         suspect, young = window.wild[slots], len(rows) < YOUNG or daily
         sample = rows[fitted]
@@ -133,10 +136,12 @@ class Reference:
     def scores(self, distances: np.ndarray, *, local: bool) -> tuple[np.ndarray, np.ndarray]:
         """Each row's score, by isolation alone if `local`, and whether it is wild."""
         overall, isolation, peak = self.calibration(distances)
+        least, most = WILD_SCORES
+        wild = min(max(log10(WILD_FACTOR * self.calibration.rows), least), most)
         if local:
-            return isolation, isolation >= WILD
+            return isolation, isolation >= wild
         apart = np.maximum(isolation, peak)
-        return np.maximum(overall, apart - HANDICAP), apart >= WILD
+        return np.maximum(overall, apart - HANDICAP), apart >= wild
 
 
 def _lines(geometry: Geometry, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

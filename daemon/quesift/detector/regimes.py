@@ -59,11 +59,14 @@ class Regimes:
         inside: np.ndarray = levels[:, : len(points)] <= self.edges[:, None]
         return inside
 
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        return np.asarray(self.inside(points).any(axis=0))
+
     def assign(self, points: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For whole tiles: whether each point is foreign, and the id of its nearest mean."""
         if not len(self):
             return np.zeros(len(points), bool), np.zeros(len(points), np.int64)
-        foreign = self.inside(points).any(axis=0)
+        foreign = self.contains(points)
         gaps = squared_lengths(self.means) - 2 * product(points, np.ascontiguousarray(self.means.T))
         nearest = gaps.argmin(axis=1)
         # Normal traffic, regime 0, may have several modes, and an ordinary row is near one.
@@ -195,7 +198,10 @@ def _choose(
     needed = np.where(is_known, enough / 2, enough)
     favour = np.where(is_known, KNOWN, 1) * np.where(flat, FLAT, np.where(distinct, DISTINCT, 1))
     free = np.ones(len(recent), bool)
-    chosen, edges, held, leaky = [], [], [], False
+    chosen: list[int] = []
+    edges: list[float] = []
+    held: list[np.ndarray] = []
+    leaky = False
     while True:
         gains = holds @ free.astype(np.float32) - costs
         merits = gains.max(axis=1)

@@ -16,8 +16,8 @@ def flatten(tree: object) -> dict[str, np.ndarray]:
     arrays: dict[str, np.ndarray] = {}
     numbers: list[float] = []
 
-    def visit(node: object, path: str) -> None:
-        for name, kind, optional in _layout(type(node)):
+    def visit(node: Any, path: str) -> None:
+        for name, kind, optional in _layout(node.__class__):
             value = getattr(node, name)
             if optional:
                 numbers.append(value is not None)

@@ -56,7 +56,7 @@ class Watch:
         else:
             self._list_regimes(points[-since:])
         if len(judge.regimes):
-            foreign = judge.regimes.inside(points).any(axis=0)
+            foreign = judge.regimes.contains(points)
             recent.foreign[recent.history] |= foreign.reshape(-1, TILE)
             judge.context.discount(foreign)
         return True

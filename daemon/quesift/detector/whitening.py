@@ -80,7 +80,8 @@ class Whitening:
     def lengths(self, rows: np.ndarray) -> np.ndarray:
         """The whitened squared lengths of whole tiles."""
         along, outside = self.split(rows, squared_lengths(rows))
-        return squared_lengths(along) + outside
+        lengths: np.ndarray = squared_lengths(along) + outside
+        return lengths
 
     def impute(self, rows: np.ndarray, missing: np.ndarray) -> np.ndarray:
         """Whole tiles with each missing value set to its mean given the row's other values.

@@ -64,12 +64,12 @@ class Window:
         return rows
 
 
-def held_out(slots: np.ndarray) -> np.ndarray:
+def held_out(slots: np.ndarray, run: int = RUN) -> np.ndarray:
     """Which slots are kept from fits, to calibrate them.
 
     They come in runs, since a row's neighbours in time may be near copies of it, and in a pattern
     that fits no short period.
     """
-    turns = (slots // RUN + 1) * _GOLDEN
+    turns = (slots // run + 1) * _GOLDEN
     held: np.ndarray = turns - np.floor(turns) < HELD_OUT
     return held
