@@ -16,7 +16,7 @@ SLOWEST = 20
 # Where rows are all much of a length, the slightest growth looks like an episode. So growth up to
 # this size is followed even in one.
 SMALL_GAIN, STEADY_SIZE = 0.08, 0.01
-# The level's error is at most this many spreads, plus half of what it has extrapolated.
+# The level's error is at most this many spreads and its own size, plus half of its extrapolation.
 MOST_ERROR = 0.3
 # Normal rows score 0.43 on average.
 ORDINARY = 0.6
@@ -52,18 +52,19 @@ def follow_offset(judge: Judge, places: np.ndarray, counts: np.ndarray, seen: np
 
     if (use := counts > 0).any():
         noise = probe.noise * errors**2
-        judge.level.offset.learn(places[use], counts[use], seen[use, :-1], noise, jointly)
+        judge.level.offset.learn(places[use], counts[use], seen[use, :-1], noise, probe.rows, jointly)
 
 
 def follow_gain(
     judge: Judge, places: np.ndarray, counts: np.ndarray, seen: np.ndarray, clean: np.ndarray
 ) -> None:
-    gain, noise = judge.level.gain, judge.reference.probe.size_noise
+    gain, probe = judge.level.gain, judge.reference.probe
+    noise = probe.size_noise
     if noise < STEADY_SIZE:
         clean = clean | (np.abs(seen[:, -1] - gain(places)[:, 0]) < SMALL_GAIN)
     if (use := clean & (counts > 0)).any():
         noise *= max(judge.context.slowness, judge.context.oddness_variance)
-        gain.learn(places[use], counts[use], seen[use, -1:], np.array([noise + 1e-3]))
+        gain.learn(places[use], counts[use], seen[use, -1:], np.array([noise + 1e-3]), probe.rows)
 
 
 def mended(judge: Judge, levelled: np.ndarray, start: int, normal: np.ndarray) -> Level | None:
@@ -75,13 +76,16 @@ def mended(judge: Judge, levelled: np.ndarray, start: int, normal: np.ndarray) -
     count, width = levelled.shape
     error = probe.read(levelled, np.ones(count), np.ones(count, bool))[0].mean(axis=0)
     extrapolated = np.abs(level.offset.line[1]) * (start + count - level.offset.at + 256)
-    most = MOST_ERROR * probe.spread + extrapolated / 2
+    most = np.minimum(MOST_ERROR * probe.spread, np.abs(level.offset.line[0])) + extrapolated / 2
     still = replace(level, offset=Trend.flat(width), gain=Trend.flat(1))
     moved = replace(
         level, offset=level.offset.moved((error * np.exp(level.gain.line[0])).clip(-most, most))
     )
     rows = level.restore(levelled, np.arange(start, start + count))
-    for candidate in (still, moved):
+    # Where only some rows have moved, no correction of the level can be right.
+    points = judge.reference.space.locate(levelled)
+    split = not judge.sticky and is_split(points, normal, judge.reference)
+    for candidate in [still] if split else [still, moved]:
         trial = replace(judge, level=candidate, episode=None, regimes=judge.regimes.cleared())
         judged = trial.judge(rows, start)
         if np.minimum(judged.own, 2).mean() >= ORDINARY:
@@ -90,8 +94,6 @@ def mended(judge: Judge, levelled: np.ndarray, start: int, normal: np.ndarray) -
             return candidate
         mean = judged.vectors.mean(axis=0)
         chance = judge.context.echo_variance**0.5 * squared_lengths(judged.vectors).mean() / count
-        if mean @ mean < 4 * chance and (
-            judge.sticky or not is_split(judged.points, normal, judge.reference)
-        ):
+        if mean @ mean < 4 * chance:
             return candidate
     return None

@@ -25,6 +25,8 @@ class Probe:
     median: np.ndarray
     spread: np.ndarray
     """0 for a feature that is not followed."""
+    rows: int
+    """How many `usual` and `usual_size` are the means of."""
     usual: np.ndarray
     usual_size: float
     noise: np.ndarray
@@ -60,6 +62,7 @@ class Probe:
         return cls(
             scale.median,
             spread,
+            len(rows),
             usual,
             float(sizes.mean()),
             noise,

@@ -47,9 +47,13 @@ class Trend:
         counts: np.ndarray,
         means: np.ndarray,
         noise: np.ndarray,
+        anchor: float,
         jointly: Belief | None = None,
     ) -> None:
-        """Take in the `means` of `counts` rows around `places`. One row varies by `noise`."""
+        """Take in the `means` of `counts` rows around `places`. One row varies by `noise`.
+
+        The means were measured from a zero that is itself the mean of `anchor` rows.
+        """
         self._add(places, counts, means)
         self.line = np.zeros_like(self.line)
         for index, (weight, timed, squared) in enumerate(self.moments.T.tolist()):
@@ -60,6 +64,7 @@ class Trend:
             change = fit - np.array([[1, middle], [0, 1]]) @ self.line
             # Fading weights are worth up to twice their sum in independent rows.
             rows = np.array([[weight], [extent]]) * (1 + min(weight / MEMORIES[index, 0], 1) ** 2)
+            rows[0] = 1 / (1 / rows[0] + 1 / anchor)
             evidence = change**2 * rows / (noise + 1e-300)
             belief = 1 - (SIGNIFICANT / np.maximum(evidence, SIGNIFICANT)) ** 2
             if jointly:
