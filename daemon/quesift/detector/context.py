@@ -19,7 +19,7 @@ ECHO_SPANS = (16, 64, 256)
 ODDNESS_CAP = 4.0
 ECHO_CAP = 4.0
 # Evidence, in standard deviations, at which the lift begins, is full, and a review is called.
-LIFT_FROM, LIFT_FULL, ALARM = 2.2, 5.0, 5.0
+LIFT_FROM, LIFT_FULL, ALARM = 2.4, 5.0, 5.0
 # A full lift, what a row's own echo adds to it, and their limit.
 LIFT, ECHO_LIFT, MOST_LIFT = 0.8, 0.5, 1.6
 # The lift tapers to 0.6 at the default threshold, a factor of 4 in the chance of a false alarm.

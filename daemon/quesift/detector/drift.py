@@ -52,7 +52,9 @@ def follow_offset(judge: Judge, places: np.ndarray, counts: np.ndarray, seen: np
 
     if (use := counts > 0).any():
         noise = probe.noise * errors**2
-        judge.level.offset.learn(places[use], counts[use], seen[use, :-1], noise, probe.rows, jointly)
+        judge.level.offset.learn(
+            places[use], counts[use], seen[use, :-1], noise, probe.rows, jointly
+        )
 
 
 def follow_gain(

@@ -13,9 +13,9 @@ from quesift.robust.covariance import squared_lengths
 
 # The lines of `Measures`.
 CORE, PLAIN_CORE, NEAREST, QUE, PUSH, PEAK = range(6)
-CORE_SHARE = 0.9
+CORE_SHARE = 0.93
 FRINGE = 192
-QUE_SAMPLE = 768
+QUE_SAMPLE = 512
 SHARPNESS = 6.0
 REACH_SHARE = 0.95
 # A gap narrower than this many spreads is no isolation, even between values that never vary.
@@ -87,6 +87,8 @@ class Geometry:
 
 def peaks(points: np.ndarray) -> np.ndarray:
     # numpy reduces a short last axis slowly.
-    sizes = np.abs(points.T, order="C" if points.shape[1] < 64 else "K")
-    peaks: np.ndarray = sizes.max(axis=0)
-    return peaks
+    narrow = points.shape[1] < 64
+    largest: np.ndarray = (
+        np.abs(points.T, order="C").max(axis=0) if narrow else np.abs(points).max(axis=1)
+    )
+    return largest

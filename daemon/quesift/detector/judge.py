@@ -29,6 +29,8 @@ class Judged(NamedTuple):
     own: np.ndarray
     """The score before the context and the regimes add to it."""
     foreign: np.ndarray
+    """In a foreign regime's region, or strayed from it. Under a flood the strays can outnumber
+    the normal rows, so they must not be learned either."""
     wild: np.ndarray
     levelled: np.ndarray
     points: np.ndarray
@@ -68,14 +70,15 @@ class Judge:
             que = self.episode.focus.scores(points, measures.whitened)
             if not self.sticky:
                 own = self.episode.sharpen(own, que)
-        foreign, regime = self.regimes.assign(points, own)
+        inside, regime = self.regimes.assign(points, own)
+        foreign = regime > 0
         vectors = self.reference.echo.vectors(points, measures.along)
         if len(self.regimes):
             vectors[foreign] = 0
         reading = self.context.read(
             own, vectors, self.reference.echo.bias, foreign if len(self.regimes) else None
         )
-        score = own if self.daily else own + FOREIGN_LIFT * foreign + reading.lift
+        score = own if self.daily else own + FOREIGN_LIFT * inside + reading.lift
         if np.count_nonzero(wild) >= CROWD:
             reading.odd[(wild & ~foreign).reshape(-1, TILE).sum(axis=1) >= CROWD] = True
         return Judged(

@@ -12,7 +12,7 @@ from quesift.detector.adoption import Adoption, Pace, Spell
 from quesift.detector.clock import Clock
 from quesift.detector.context import HISTORY
 from quesift.detector.state import flatten, unflatten
-from quesift.detector.tiles import TILE, padded
+from quesift.detector.tiles import TILE, padded, whole
 from quesift.detector.tracker import Tracker
 from quesift.detector.verdicts import Status, Tally, Verdicts
 from quesift.detector.warmup import Warmup
@@ -20,8 +20,8 @@ from quesift.detector.watch import Watch
 from quesift.settings.detector import DetectorSettings
 
 DAY = 86_400
-# Rows scored in one go: more would leave the processor's cache.
-LONGEST_SPAN = 1024
+# The most rows, and values, scored in one go: more would leave the processor's cache.
+SPAN_ROWS, SPAN_VALUES = 2048, 131_072
 # Without times, a long stream is thinned to one row in this many.
 UNTIMED_STRIDE = 16
 # While adoption is in question, reviews are at most this many seconds apart.
@@ -60,6 +60,7 @@ class Detector:
             raise ValueError("a detector needs at least one feature")
         self.width = width
         self.settings = settings or DetectorSettings()
+        self._span = whole(min(SPAN_ROWS, SPAN_VALUES / width))
         self._memory = Memory(np.zeros((0, width)), Warmup(np.zeros((0, width))), daily)
 
     def process(self, rows: ArrayLike, times: ArrayLike | None = None) -> Verdicts:
@@ -102,7 +103,7 @@ class Detector:
         memory = self._memory
         assert memory.tracker
         tracker, schedule, old = memory.tracker, memory.tracker.schedule, len(memory.unfinished)
-        rows = rows[: min(schedule.due - schedule.unreviewed, LONGEST_SPAN) - old]
+        rows = rows[: min(schedule.due - schedule.unreviewed, self._span) - old]
         if old:
             rows = np.concatenate([memory.unfinished, rows])
         judged = tracker.judge.judge(padded(rows), tracker.place)
@@ -250,4 +251,6 @@ class Detector:
 
 def _longest_period(width: int, settings: DetectorSettings) -> int:
     """The most rows between reviews. They are all held, so a small window allows few."""
-    return max(HISTORY, min(settings.window // 4 - HISTORY, 2048, max(512, 131_072 // width)))
+    return max(
+        HISTORY, min(settings.window // 4 - HISTORY, 2048, max(512, 2 * SPAN_VALUES // width))
+    )

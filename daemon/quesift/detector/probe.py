@@ -11,7 +11,7 @@ from quesift.detector.whitening import Whitening
 from quesift.robust.covariance import squared_lengths
 
 CLIP = 3.0
-SAMPLE = 768
+SAMPLE = 512
 # Drift shows first in the directions that vary least, so these are barely shrunk.
 SHRINKAGE = 0.005
 # A feature that is often exactly its median is left alone, since moving it would break the ties.

@@ -34,7 +34,7 @@ MODE_SHARE, DAILY_MODE_SHARE = 0.03, 0.002
 YOUNG = 2000
 # A feature seen for this many independent values is expected to show twice its variance.
 UNSEEN = 30.0
-# Larger windows are fitted on a third of their rows.
+# Larger windows are fitted on a quarter of their rows.
 FIT_ROWS = 2048
 
 
@@ -95,7 +95,7 @@ class Reference:
         slots = window.oldest_first()
         # A brief nightly job must not fall wholly among the rows held out.
         rows, held = window.rows[slots], held_out(slots, 1) if daily else held_out(slots)
-        fitted = rng.permutation(np.flatnonzero(~held))[: max(FIT_ROWS, len(rows) // 3)]
+        fitted = rng.permutation(np.flatnonzero(~held))[: max(FIT_ROWS, len(rows) // 4)]
         suspect, young = window.wild[slots], len(rows) < YOUNG or daily
         sample = rows[fitted]
         if last and not young and not last.space.scale.varied.all():
@@ -127,7 +127,7 @@ class Reference:
             earlier = last.calibration.carried(before, distances)
         calibration = Calibration.fit(distances, earlier)
 
-        normal = np.flatnonzero(~wild)[-2 * FIT_ROWS :]
+        normal = np.flatnonzero(~wild)[-FIT_ROWS:]
         rows, points = rows[normal], points[normal]
         echo = Echo.fit(points, geometry.space.whitening.along(points))
         probe = Probe.fit(rows, squared_lengths(points), scale, rng, last.probe if last else None)

@@ -63,7 +63,7 @@ class Regimes:
         return np.asarray(self.inside(points).any(axis=0))
 
     def assign(self, points: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For whole tiles: whether each point is foreign, and the id of its nearest mean."""
+        """For whole tiles: whether a region holds each point, and the id of its nearest mean."""
         if not len(self):
             return np.zeros(len(points), bool), np.zeros(len(points), np.int64)
         foreign = self.contains(points)

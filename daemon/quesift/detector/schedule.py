@@ -8,7 +8,7 @@ from quesift.detector.context import Reading
 from quesift.detector.tiles import TILE, whole
 
 # SIFT looks at least this often, for a regime that is neither odd nor off centre.
-PATROL = 8192
+PATROL = 16_384
 # A change this large in the share of foreign rows is news.
 SHARE_CHANGE = 0.15
 
@@ -60,7 +60,7 @@ class Schedule:
         changed = (
             change > min(SHARE_CHANGE, self.watched_share / 2) or self.alarm != self.watched_alarm
         )
-        return changed or self.unwatched >= min(self.settled / 3, PATROL)
+        return changed or self.unwatched >= min(self.settled / 3, PATROL / 2)
 
     def looked(self, foreign_share: float) -> None:
         self.unwatched, self.watched_share, self.watched_alarm = 0, foreign_share, self.alarm

@@ -20,8 +20,8 @@ from quesift.detector.window import Window
 
 # Tiles wait for this many more before they are learned, since an episode is noticed late.
 DELAY = 2
-# A refit comes when this share of the window is new.
-REFIT_SHARE = 0.4
+# A refit comes when this share of the window is new. A small window has more to gain from one.
+REFIT_SHARE, SMALL_REFIT_SHARE, SMALL = 0.6, 0.4, 1500
 # About two normal rows in three score less.
 ORDINARY = 0.5
 
@@ -126,7 +126,8 @@ class Tracker:
 
     @property
     def stale(self) -> bool:
-        return self.window.fresh >= REFIT_SHARE * self.window.count and not self.judge.episode
+        share = SMALL_REFIT_SHARE if self.window.count < SMALL else REFIT_SHARE
+        return self.window.fresh >= share * self.window.count and not self.judge.episode
 
     def refit(self, watch: Watch) -> None:
         judge, before = self.judge, self.judge.reference
