@@ -53,3 +53,11 @@ def test_each_layer_imports_only_from_those_above_it():
         for file in (source / layer).rglob("*.py"):
             imported = re.findall(r"(?m)^ *(?:from|import) quesift\.(\w+)", file.read_text())
             assert set(imported) <= {"errors", *table[: depth + 1]}, file
+
+
+@pytest.mark.parametrize(
+    "example", re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python-api.md").read_text())
+)
+def test_the_python_examples_do_what_they_assert(example):
+    assert "assert " in example
+    exec(example, {})
