@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from quesift.settings.section import Duration, DurationOrNever, Section
+from quesift.settings.section import Duration, DurationOrNever, Section, duration
 
 WINDOW_WITH_ENTITIES = 2048
 
@@ -15,7 +15,7 @@ class DetectorSettings(Section):
     window: int = Field(8192, ge=256, le=1_000_000)
     """Most records held by one model. The default is 2048 when `input.entity` is set."""
 
-    span: Duration = Field("1h")
+    span: Duration = duration("1h")
     """A fast stream is thinned so that the window covers this long. Age alone removes nothing.
     The default is 7d when `input.time_of_day` is set."""
 
@@ -28,10 +28,10 @@ class DetectorSettings(Section):
     min_share: float = Field(0.1, ge=0.01, le=0.5)
     """The smallest share of traffic that a regime may be and still get on SIFT's list."""
 
-    adopt_after: DurationOrNever = Field("15m")
+    adopt_after: DurationOrNever = duration("15m")
     """How long a change lasts before it is normal, once the old normal has gone. Or `never`."""
 
-    adopt_alongside_after: DurationOrNever = Field("24h")
+    adopt_alongside_after: DurationOrNever = duration("24h")
     """How long a new regime lasts before it is normal, while the old one goes on. Or `never`."""
 
     seed: int = Field(0, ge=0)

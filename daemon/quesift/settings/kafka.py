@@ -1,11 +1,14 @@
 """The `kafka` section."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
-from quesift.settings.section import Duration, Section
+from quesift.settings.section import Duration, Section, duration
+
+_PLAIN_URL = re.compile(r"[^@\s]+")
 
 
 def _servers(value: object) -> object:
@@ -42,13 +45,13 @@ class KafkaSettings(Section):
     broker_version: str | None = Field(None, pattern=r"^[2-9]\.\d{1,2}$")
     """For kafka-python: a Kafka version to speak, such as `2.3`, if asking the broker fails."""
 
-    timeout: Duration = Field("15s", ge=1, le=300)
+    timeout: Duration = duration("15s", ge=1, le=300)
     """How long to wait for a broker's answer before calling it unreachable."""
 
-    session_timeout: Duration = Field("45s", ge=1, le=1800)
+    session_timeout: Duration = duration("45s", ge=1, le=1800)
     """How long a silent replica keeps its partitions. Brokers usually ask for at least 6s."""
 
-    transaction_timeout: Duration = Field("60s", ge=1, le=900)
+    transaction_timeout: Duration = duration("60s", ge=1, le=900)
     """How long a dead replica's open transaction holds back readers of the results."""
 
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
@@ -159,4 +162,17 @@ class KafkaSettings(Section):
             raise ValueError(
                 "kafka.oauth_token_url is sent a secret, so it must start with https://"
             )
+        if self.oauth_token_url and not _PLAIN_URL.fullmatch(self.oauth_token_url):
+            raise ValueError(
+                "kafka.oauth_token_url may hold no login and no space. Give the client's id and"
+                " secret as kafka.sasl_username and its password"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _transactions_are_fenced(self) -> Self:
+        """Older requests do not name the member, so a former owner's commit would be accepted."""
+        version = self.broker_version and tuple(map(int, self.broker_version.split(".")))
+        if self.delivery == "exactly_once" and version and version < (2, 5):
+            raise ValueError("exactly_once needs Kafka 2.5 or later. Raise kafka.broker_version")
         return self

@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field, field_validator
 
-from quesift.settings.section import Duration, Section
+from quesift.settings.section import Duration, Section, duration
 
 _ADDRESS = re.compile(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
 
@@ -26,7 +26,7 @@ class MetricsSettings(Section):
     top_entities: int = Field(0, ge=0, le=100)
     """How many of the most anomalous entities to name in /metrics. Keys may be private."""
 
-    liveness_timeout: Duration = Field("2m")
+    liveness_timeout: Duration = duration("2m")
     """/healthz fails when the loop has not turned for this long. Waiting for Kafka is turning."""
 
     @field_validator("listen", mode="before")

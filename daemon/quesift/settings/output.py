@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from quesift.settings.section import Duration, Section
+from quesift.settings.section import Duration, Section, duration
 
 
 class Rule(Section):
@@ -48,7 +48,7 @@ class OutputSettings(Section):
     """Records in a row with no anomaly that close an incident. The default is 200, or
     1 / `detector.false_alarm_rate` if that is less."""
 
-    incident_silence: Duration = Field("1h", le=1e9)
+    incident_silence: Duration = duration("1h", le=1e9)
     """An incident also closes when its entity has sent nothing for this long while others have."""
 
     explain: int = Field(3, ge=1, le=32)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -39,3 +39,8 @@ Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 
 DurationOrNever = Annotated[float, BeforeValidator(_seconds_or_never), Field(gt=0)]
 """Like Duration; `never` is infinity."""
+
+
+def duration(default: str, *, ge: float | None = None, le: float | None = None) -> Any:
+    """A Duration's field. The default is text, as the manual shows it, and the bounds seconds."""
+    return Field(default, ge=ge, le=le)
