@@ -19,6 +19,7 @@ from quesift.errors import QuesiftError
 from quesift.records.choice import matches
 from quesift.records.layout import Layout
 from quesift.service import snapshot
+from quesift.service.drafts import replacing
 from quesift.service.snapshot import Part, UnusableState
 from quesift.settings import Settings
 
@@ -127,15 +128,8 @@ def write_baseline(
         "layout": layout.to_dict(),
         "entities": entities,
     }
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with unfinished.open("wb") as file:
-            file.write(_SIGNATURE)
-            snapshot.write(file, Part(header))
-            for entity in entities:
-                snapshot.write(file, Part({"entity": entity}, detector_of(entity).state()))
-        unfinished.replace(path)
-    except OSError as error:
-        raise QuesiftError(f"Cannot write the baseline {path}: {error.strerror}") from error
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(_SIGNATURE)
+        snapshot.write(file, Part(header))
+        for entity in entities:
+            snapshot.write(file, Part({"entity": entity}, detector_of(entity).state()))

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from quesift.cli.score.labels import Labels
-from quesift.cli.score.outputs import refuse_overwriting, replacing, results_writer
+from quesift.cli.score.outputs import refuse_overwriting, results_writer
 from quesift.cli.score.spelling import Spelling
 from quesift.cli.score.summary import Summary
 from quesift.errors import QuesiftError, SettingsError
 from quesift.records.outcomes import Outcomes
 from quesift.records.results import json_lines
 from quesift.service.baseline import load_baseline
+from quesift.service.drafts import replacing
 from quesift.service.logs import OutcomeLog, printable
 from quesift.service.scorer import PartitionScorer
 from quesift.settings import Settings

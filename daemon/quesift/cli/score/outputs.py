@@ -1,7 +1,6 @@
 """The files that `score` writes. None takes the place of an input, or appears unfinished."""
 
 import os
-import secrets
 import stat
 import sys
 from argparse import Namespace
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from quesift.errors import QuesiftError, SettingsError
+from quesift.service.drafts import replacing
 from quesift.transport.files import STANDARD_INPUT
 
 
@@ -40,32 +40,6 @@ def _identity(file: Path | IO[Any]) -> object:
     except OSError:
         return os.path.realpath(file) if isinstance(file, Path) else None
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which becomes `path` only if the block succeeds."""
-    try:
-        if path.is_dir():
-            raise QuesiftError(f"cannot write {path}: it is a folder. Name a file.")
-        if path.exists() and not path.is_file():
-            yield path
-            return
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
-        # Made now, so that a wrong folder is found before the work, not after it.
-        draft.touch(exist_ok=False)
-        try:
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            yield draft
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise QuesiftError(f"cannot write {path}: {error.strerror}.") from None
 
 
 @contextmanager
