@@ -1,5 +1,6 @@
 """Sketched against exact QUE, and SIFT on hard input: `python -m benchmarks.mathematics`."""
 
+import argparse
 from collections.abc import Callable
 
 import numpy as np
@@ -78,4 +79,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()
