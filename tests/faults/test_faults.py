@@ -63,17 +63,21 @@ def test_a_frozen_broker_holds_the_daemon_back_until_it_thaws(cluster, client, m
 def test_a_producer_that_delivers_nothing_is_replaced(cluster, monkeypatch):
     monkeypatch.setattr("quesift.transport.producer.STALL_SECONDS", 1)
     scene = Scene(Wire(cluster.servers))
-    scene.send(traffic(600))
-    frozen = []
+    records = list(traffic(1200))
+    scene.send(records[:600])
 
-    def freeze(_):
-        if not frozen:
+    def freeze(outcomes):
+        # By the second half the producer knows every topic, so it waits only for deliveries.
+        if outcomes.batch.offsets[0] == 600 and not metric(daemon, "quesift_recoveries_total"):
             cluster.broker.send_signal(signal.SIGSTOP)
-            frozen.append(True)
 
     with scene.daemon(freeze) as daemon:
+        turn_until(daemon, scene.caught_up)
+        scene.send(records[600:])
         try:
-            turn_until(daemon, lambda: metric(daemon, "quesift_recoveries_total"))
+            eventually(
+                lambda: daemon.turn() or metric(daemon, "quesift_recoveries_total"), "a rewind"
+            )
         finally:
             cluster.broker.send_signal(signal.SIGCONT)
         turn_until(daemon, scene.caught_up)
