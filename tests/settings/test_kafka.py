@@ -43,6 +43,9 @@ def test_a_password_travels_in_the_clear_only_when_that_is_asked_for(settings, p
         ({"tls_key_file": "f"}, "needs kafka.tls_cert_file"),
         (OAUTH, "oauth_token_file or"),
         (OAUTH | {"oauth_token_url": "http://login.example"}, "https://"),
+        (OAUTH | {"oauth_token_url": "https://u:s3cret@login.example"}, "no login"),
+        (OAUTH | {"oauth_token_url": "https://login.example/?key=s3cret "}, "no space"),
+        ({"delivery": "exactly_once", "broker_version": "2.4"}, "2.5 or later"),
         ({"sasl_mechanism": "AWS_MSK_IAM", "client": "librdkafka"}, "kafka.client kafka-python"),
     ],
 )

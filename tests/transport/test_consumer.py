@@ -1,13 +1,16 @@
 import random
 import time
+from contextlib import closing
 
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
+from kafka import KafkaProducer
 
-from quesift.transport.interface import Aborted, Commit, Partition, Rebalancing
+from quesift.transport.interface import Aborted, Commit, Partition, Rebalancing, Unavailable
 from quesift.transport.tuning import POLL_BYTES, POLL_RECORDS
 from tests.support.kafka import CLIENTS, PATIENCE, unique
+from tests.support.replica import eventually
 from tests.support.transport import expel, numbered
 
 
@@ -28,6 +31,53 @@ def test_records_arrive_whole(kafka, session):
         (3, 99, None, b"bare", []),
     ]
     assert member.consumer.connected
+
+
+def test_a_header_name_that_is_not_utf8_does_not_stop_the_stream(kafka, session):
+    class Latin1(str):
+        def encode(self, *_):
+            return super().encode("latin-1")
+
+    topic = kafka.topic()
+    with closing(KafkaProducer(bootstrap_servers=kafka.servers)) as producer:
+        for value in numbered(300):
+            name = "café" if int(value) % 2 else "trace"
+            producer.send(topic, value, headers=[(Latin1(name), b"7")])
+    member = session.member(topic)
+    assert member.take(300) == numbered(300)
+    for _ in range(2):
+        headers = [list(b.headers(i)) for b in member.batches for i in range(len(b))]
+        assert headers[::2] == [[("trace", b"7")]] * 150
+        assert headers[1::2] in ([[]] * 150, [[("caf\N{REPLACEMENT CHARACTER}", b"7")]] * 150)
+
+
+def test_a_new_member_is_assigned_its_partitions_without_a_warning(kafka, session, caplog):
+    session.member(kafka.topic()).joined()
+    assert "No partition metadata" not in caplog.text
+
+
+@pytest.mark.parametrize("client", ["kafka-python"])
+def test_a_late_answer_is_not_taken_for_the_present_commit(kafka, session, monkeypatch):
+    partition = Partition(kafka.topic(), 0)
+    consumer = session.member(partition.topic).joined().consumer
+    consumer.commit({partition: Commit(1)})
+    coordinator, answered = consumer._client._coordinator, []
+    ask = coordinator._send_offset_fetch_request
+
+    async def slowly(partitions):
+        answer = await ask(partitions)
+        await coordinator._net.sleep(0.3)
+        answered.append(answer)
+        return answer
+
+    with monkeypatch.context() as patch:
+        patch.setattr(coordinator, "_send_offset_fetch_request", slowly)
+        patch.setattr(consumer, "_timeout_ms", 100)
+        with pytest.raises(Unavailable):
+            consumer.committed([partition])
+    eventually(lambda: answered, "the late answer")
+    consumer.commit({partition: Commit(2)})
+    assert consumer.committed([partition]) == {partition: Commit(2)}
 
 
 def test_each_batch_is_of_one_partition_of_one_topic(kafka, session):

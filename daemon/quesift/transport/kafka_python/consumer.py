@@ -6,6 +6,7 @@ on. The caller's thread then compares the assignment with what it owned.
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,8 @@ from quesift.transport.consumer import BaseConsumer
 from quesift.transport.interface import Commit, Listener, Partition, Rebalancing
 from quesift.transport.kafka_python.library import KafkaPythonClient
 from quesift.transport.kafka_python.reader import KafkaPythonReader
+
+_METADATA_SECONDS = 2.0
 
 
 class _Changed(Exception):
@@ -80,6 +83,10 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         self._client = self._reader.client
         self._interrupter = _Interrupter()
         self._client.subscribe(list(topics), listener=self._interrupter)
+        # A leader that has yet to hear of the topics assigns nothing, warns, and has to rejoin.
+        deadline = time.monotonic() + _METADATA_SECONDS
+        while self._ask_for_missing_topics() and time.monotonic() < deadline:
+            time.sleep(_METADATA_SECONDS / 100)
 
     @property
     def connected(self) -> bool:
@@ -90,11 +97,16 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         self._interrupter.armed = False
         self._reader.close()
 
-    def _fetch(self, limit: int, timeout: float) -> list[Batch]:
+    def _ask_for_missing_topics(self) -> bool:
+        """A refresh that was under way at subscribe() is taken for the one that it asked for."""
         metadata = self._reader.network.cluster
-        if not all(map(metadata.partitions_for_topic, self._client.subscription())):
-            # A refresh that was under way at subscribe() is taken for the one that it asked for.
+        missing = not all(map(metadata.partitions_for_topic, self._client.subscription()))
+        if missing:
             metadata.request_update()
+        return missing
+
+    def _fetch(self, limit: int, timeout: float) -> list[Batch]:
+        self._ask_for_missing_topics()
         batches, strayed = [], {}
         try:
             batches = self._reader.fetch(limit, timeout)
@@ -165,6 +177,8 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         return end
 
     def _committed(self, partitions: Sequence[Partition]) -> dict[Partition, Commit]:
+        # The library would answer from a request that once timed out, however old its answer is.
+        self._client._coordinator._offset_fetch_futures.clear()
         commits = {}
         for partition in partitions:
             found = self._client.committed(TopicPartition(*partition), True, self._timeout_ms)

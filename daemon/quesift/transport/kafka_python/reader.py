@@ -3,6 +3,7 @@
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
+from kafka.record.default_records import DefaultRecordBatch
 
 from quesift.records.batch import Batch
 from quesift.transport import tuning
@@ -17,6 +18,29 @@ _FETCHING = {
     # Also how long a poll sleeps when it has no fetch to wait for.
     "retry_backoff_ms": 50,
 }
+
+
+class _Lenient(bytearray):
+    """Bytes whose slices always decode."""
+
+    def __getitem__(self, where: Any) -> Any:
+        found = super().__getitem__(where)
+        return _Lenient(found) if isinstance(where, slice) else found
+
+    def decode(self, encoding: str = "utf-8", errors: str = "replace") -> str:
+        return super().decode(encoding, errors)
+
+
+def _read_record(batch: Any, read: Any = DefaultRecordBatch._read_msg) -> Any:
+    """Brokers store a header name that is not UTF-8, and the library could never read past it."""
+    try:
+        return read(batch)
+    except UnicodeDecodeError:
+        batch._buffer = _Lenient(batch._buffer)
+        return read(batch)
+
+
+DefaultRecordBatch._read_msg = _read_record
 
 
 class KafkaPythonReader:

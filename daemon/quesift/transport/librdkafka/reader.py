@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from itertools import groupby
-from operator import itemgetter
+from operator import call, itemgetter
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from quesift.records.batch import Batch
+from quesift.records.batch import Batch, Headers
 from quesift.transport import tuning
 from quesift.transport.failures import Kind
 from quesift.transport.interface import Partition
@@ -79,5 +79,16 @@ def _batch(topic: str, number: int, messages: list[Any]) -> Batch:
         list(map(itemgetter(1), map(Message.timestamp, messages))),
         list(map(Message.key, messages)),
         list(map(Message.value, messages)),
-        lambda index: messages[index].headers() or (),
+        lambda index: _headers(messages[index]),
     )
+
+
+def _headers(message: Any) -> Headers:
+    try:
+        # Given a name that is not UTF-8, the binding returns with its exception still set. A plain
+        # call may not notice, and the error would then surface in some later line.
+        return call(message.headers) or ()
+    except (SystemError, UnicodeDecodeError):
+        # It also keeps the half-built list, and would give that next time.
+        message.set_headers([])
+        return ()
