@@ -7,6 +7,7 @@ import subprocess
 import sys
 from urllib.request import urlopen
 
+from tests.support.kafka import local_kafka
 from tests.support.notify import notification_socket
 from tests.support.replica import Replica, eventually
 from tests.support.scene import Scene
@@ -58,6 +59,18 @@ def test_a_missing_topic_is_one_message_and_is_not_created(kafka, client, tmp_pa
     assert replica.log.startswith(f"quesift: The input topic {scene.topic} does not exist")
     assert len(replica.log.splitlines()) == 1
     assert kafka.partitions(scene.topic) == kafka.partitions(f"{scene.topic}.scores") == 0
+
+
+def test_sigterm_ends_the_wait_for_an_unreachable_broker(client, tmp_path):
+    servers = f"127.0.0.1:{local_kafka['free_port']()}"
+    config = {
+        "kafka": {"bootstrap_servers": servers, "client": client, "timeout": "5m"},
+        "metrics": {"listen": None},
+    }
+    with Replica(config, tmp_path) as replica:
+        replica.wait_for({"kafka-python": "ECONNREFUSED", "librdkafka": "refused"}[client])
+        replica.stop()
+    assert "Traceback" not in replica.log
 
 
 def test_a_dead_client_thread_ends_the_process_with_nothing_committed(kafka, tmp_path):

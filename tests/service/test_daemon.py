@@ -11,7 +11,7 @@ from quesift.service.scorer import PartitionScorer
 from tests.support.kafka import local_kafka
 from tests.support.registry import MockRegistry
 from tests.support.replica import eventually
-from tests.support.scene import Scene, metric, samples, turn_until
+from tests.support.scene import Scene, crashing, metric, samples, turn_until
 from tests.support.traffic import Record, is_bad, traffic
 from tests.support.wire import Wire
 
@@ -83,6 +83,17 @@ def test_an_unreachable_broker_is_named(client):
     scene = Scene(Wire(servers), partitions=0, kafka={"client": client, "timeout": "1s"})
     with pytest.raises(QuesiftError, match=servers):
         scene.run()
+
+
+def test_a_deleted_input_topic_is_not_taken_for_a_quiet_one(kafka, client, monkeypatch):
+    monkeypatch.setattr("quesift.service.daemon._SILENCE_SECONDS", 0.1)
+    scene, quiet = Scene(Wire(kafka.servers), kafka={"client": client}), kafka.topic()
+    scene.send(RECORDS[:100])
+    with crashing(scene.daemon(input={"topics": [scene.topic, quiet]})) as daemon:
+        turn_until(daemon, scene.caught_up)
+        kafka.admin.delete_topics([quiet])[quiet].result()
+        with pytest.raises(QuesiftError, match=quiet):
+            turn_until(daemon, lambda: False)
 
 
 def serve(daemon):

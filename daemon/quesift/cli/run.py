@@ -3,7 +3,9 @@
 import gc
 import logging
 import signal
+import sys
 import threading
+from collections.abc import Callable
 
 from quesift.service.daemon import Daemon
 from quesift.settings import Settings
@@ -21,12 +23,18 @@ def run(settings: Settings) -> None:
         daemon.fail(f"The thread {name} died. Nothing is lost; start quesift again.")
 
     threading.excepthook = thread_died
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: daemon.stop())
+    # Until it has connected there is nothing to commit, and no loop to notice a request to stop.
+    _on_signal(sys.exit)
     with daemon:
+        _on_signal(daemon.stop)
         # A batch is thousands of short-lived objects with no cycles, and by default the collector
         # would search them again and again.
         gc.collect()
         gc.freeze()
         gc.set_threshold(100_000, 5, 5)
         daemon.run()
+
+
+def _on_signal(action: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: action())

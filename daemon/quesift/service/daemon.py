@@ -6,7 +6,7 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Self
 
 from quesift.records.batch import Batch
@@ -19,7 +19,7 @@ from quesift.service.logs import OutcomeLog
 from quesift.service.metrics import Metrics
 from quesift.service.publisher import Publisher
 from quesift.service.restore import Restorer
-from quesift.service.topics import prepare_topics
+from quesift.service.topics import input_partitions, prepare_topics
 from quesift.service.waiting import Waiting
 from quesift.settings import Settings
 from quesift.transport.connect import connect
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _GAUGE_SECONDS = 1.0
 _REGISTRY_RETRY_SECONDS = 1.0
+_SILENCE_SECONDS = 30.0
 
 
 class Daemon:
@@ -52,6 +53,7 @@ class Daemon:
         self._restoring: Generator[Owned | None, None, None] | None = None
         self._stalled: dict[Partition, float] = {}  # When to ask the registry again.
         self._gauges_due = 0.0
+        self._heard = dict.fromkeys(settings.input.topics, time.monotonic())
 
     def __enter__(self) -> Self:
         settings, kafka = self._settings, self._settings.kafka
@@ -69,7 +71,7 @@ class Daemon:
             )
             publisher.open()
             stack.callback(self._cancel_restore)
-            self._consumer, self._publisher = consumer, publisher
+            self._cluster, self._consumer, self._publisher = cluster, consumer, publisher
             self._checkpoints = Checkpoints(settings, publisher, consumer, self.metrics)
             self._restorer = Restorer(
                 settings, baseline, topics.state, cluster, consumer, self.metrics, self._waiting
@@ -111,10 +113,12 @@ class Daemon:
                 self._checkpoints.take(self._owned.values())
             self._restore_a_little()
             self._retry_registry()
+        self._look_for_silent_topics()
         self._report()
 
     def _score(self, batch: Batch) -> None:
         self._waiting.beat()
+        self._heard[batch.topic] = time.monotonic()
         partition = Partition(batch.topic, batch.partition)
         owned = self._owned.get(partition)
         if owned is None:
@@ -137,6 +141,15 @@ class Daemon:
             if time.monotonic() >= due:
                 self._stalled[partition] = math.inf
                 self._consumer.seek(partition, self._owned[partition].offset)
+
+    def _look_for_silent_topics(self) -> None:
+        """To a consumer, a deleted topic looks like a quiet one. Raises if one is gone."""
+        topic = min(self._heard, key=self._heard.__getitem__)
+        if time.monotonic() - self._heard[topic] > _SILENCE_SECONDS and self._consumer.connected:
+            self._waiting.beat()
+            with suppress(Unavailable):
+                input_partitions(self._cluster, topic)
+            self._heard[topic] = time.monotonic()
 
     def _restore_a_little(self) -> None:
         if not self._unrestored:
