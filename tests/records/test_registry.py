@@ -3,7 +3,6 @@
 import json
 import random
 import ssl
-import subprocess
 import traceback
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -32,6 +31,7 @@ from quesift.settings.input import InputSettings
 from tests.support.decoding import WARMUP, Seen, batch_of, decode, readings
 from tests.support.registry import MockRegistry
 from tests.support.scene import Scene, has_partitions, metric, turn_until
+from tests.support.tools import run_tool
 from tests.support.traffic import Record
 from tests.support.wire import Wire
 
@@ -247,9 +247,9 @@ def test_a_refused_password_pauses_leaks_nothing_and_is_read_again(registry, cli
 
 def test_certificates_are_verified(tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
     files = ["-keyout", key, "-out", certificate, "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*request.split(), *files], check=True, capture_output=True)
+    run_tool("openssl", *request.split(), *files)
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
     tls.load_cert_chain(certificate, key)
     tls.verify_mode = ssl.CERT_REQUIRED

@@ -189,7 +189,8 @@ def in_background(request: Callable[[], None]) -> "Future[None]":
 
     def fulfil() -> None:
         try:
-            future.set_result(request())
+            request()
+            future.set_result(None)
         except Exception as error:
             future.set_exception(error)
 
