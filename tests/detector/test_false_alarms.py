@@ -104,3 +104,16 @@ def test_the_rate_changes_the_flags_alone():
     np.testing.assert_array_equal(strict.score, loose.score)
     np.testing.assert_array_equal(loose.anomaly, loose.score >= -np.log10(0.05))
     assert loose.anomaly.sum() > 10 * strict.anomaly.sum()
+
+
+@pytest.mark.parametrize("window", [2048, 8192])
+@pytest.mark.parametrize(
+    "gap", [np.s_[:3000, 0], np.s_[3000:8000, :2], np.s_[3000:8000]], ids=["late", "some", "all"]
+)
+def test_features_that_were_long_missing_are_normal_when_they_come(gap, window):
+    rows = clean("skewed", 14_000, 4)
+    rows[gap] = np.nan
+    rows[-1, 0] = 500
+    flags = judge(rows, window=window).anomaly
+    assert flags[3000:].mean() < 0.005
+    assert flags[-1]

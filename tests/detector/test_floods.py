@@ -80,3 +80,10 @@ def test_the_default_path_runs_the_sketched_que_and_the_filter_of_sift(monkeypat
     for name in ("sketch", "chebyshev"):
         assert any(block.shape[0] == 768 and block.shape[1] < 64 for block in calls[name])
     assert any(listed.rounds for listed in calls["sift"])
+
+
+@pytest.mark.parametrize("window", [2048, 8192])
+def test_a_wide_flood_round_the_normal_rows_is_not_taken_for_their_growth(window):
+    rows, flood = clean("gaussian", 12_000, 1), some(12_000, 0.95, start=1500)
+    rows[flood] *= 30
+    assert judge(rows, window=window).anomaly[np.abs(rows[:, 0]) > 15].mean() > 0.97

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.rows import WARMUP, clean, judge, some
+from tests.support.rows import WARMUP, clean, direction, judge, some
 
 
 @pytest.mark.parametrize("one_feature", [False, True])
@@ -94,3 +94,19 @@ def test_missing_values_neither_cause_nor_hide_an_alarm():
     flags = judge(rows).anomaly
     assert flags[odd].all()
     assert flags[gaps & ~odd].mean() < 0.003
+
+
+@pytest.mark.parametrize("window", [2048, 8192])
+@pytest.mark.parametrize("gap", [0.5, np.nan], ids=["stuck", "missing"])
+def test_a_long_spell_of_one_value_or_none_does_not_blind_the_model(gap, window):
+    rows = clean("gaussian", 16_000, 1)
+    rows[3000:-1] = gap
+    rows[-1] = 60
+    assert judge(rows, window=window).anomaly[-1]
+
+
+@pytest.mark.parametrize(("width", "share"), [(1, 0.05), (2, 0.08), (8, 0.08)])
+def test_a_far_cluster_that_begins_just_after_warm_up_is_not_learned(width, share):
+    rows, far = clean("gaussian", 8000, width), some(8000, share, start=450)
+    rows[far] = 0.1 * rows[far] + 30 * direction(width)
+    assert judge(rows).anomaly[far].mean() > 0.99

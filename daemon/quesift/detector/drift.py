@@ -16,6 +16,11 @@ SLOWEST = 20
 # Where rows are all much of a length, the slightest growth looks like an episode. So growth up to
 # this size is followed even in one.
 SMALL_GAIN, STEADY_SIZE = 0.08, 0.01
+# A tile whose log spread is further off than this and four standard errors has jumped, not drifted.
+# A stuck feature never answers a change of gain, so following it would never end.
+JUMP = 0.25
+# The log spread is followed by at most this much a row: a doubling in 1,400 rows.
+FASTEST_GAIN = 0.0005
 # The level's error is at most this many spreads and its own size, plus half of its extrapolation.
 MOST_ERROR = 0.3
 # Normal rows score 0.43 on average.
@@ -31,7 +36,7 @@ def observe(judge: Judge, judged: Judged, count: int, start: int) -> np.ndarray:
     """(tiles, d + 1) Where the normal ones of the first rows put the level and the log spread."""
     normal = ~(judged.foreign | judged.wild)[:count]
     moved, grown = judge.reference.probe.read(
-        judged.levelled[:count], judged.measures.plain[:count], normal
+        judged.levelled[:count], judged.points[:count], normal
     )
     if not judge.level.moving:
         return np.concatenate([moved, grown], axis=1)
@@ -61,12 +66,17 @@ def follow_gain(
     judge: Judge, places: np.ndarray, counts: np.ndarray, seen: np.ndarray, clean: np.ndarray
 ) -> None:
     gain, probe = judge.level.gain, judge.reference.probe
-    noise = probe.size_noise
+    noise, before = probe.size_noise, gain(places)[:, 0]
+    error = np.abs(seen[:, -1] - before)
     if noise < STEADY_SIZE:
-        clean = clean | (np.abs(seen[:, -1] - gain(places)[:, 0]) < SMALL_GAIN)
-    if (use := clean & (counts > 0)).any():
+        clean = clean | (error < SMALL_GAIN)
+    if (use := clean & (counts > 0) & (error < JUMP + 4 * (noise / TILE) ** 0.5)).any():
         noise *= max(judge.context.slowness, judge.context.oddness_variance)
         gain.learn(places[use], counts[use], seen[use, -1:], np.array([noise + 1e-3]), probe.rows)
+        last, most = before[use][-1], FASTEST_GAIN * TILE * np.count_nonzero(use)
+        gain.line = gain.line.clip(
+            [[last - most], [-FASTEST_GAIN]], [[last + most], [FASTEST_GAIN]]
+        )
 
 
 def mended(judge: Judge, levelled: np.ndarray, start: int, normal: np.ndarray) -> Level | None:
@@ -76,7 +86,8 @@ def mended(judge: Judge, levelled: np.ndarray, start: int, normal: np.ndarray) -
     """
     level, probe = judge.level, judge.reference.probe
     count, width = levelled.shape
-    error = probe.read(levelled, np.ones(count), np.ones(count, bool))[0].mean(axis=0)
+    points = judge.reference.space.locate(levelled)
+    error = probe.read(levelled, points, np.ones(count, bool))[0].mean(axis=0)
     extrapolated = np.abs(level.offset.line[1]) * (start + count - level.offset.at + 256)
     most = np.minimum(MOST_ERROR * probe.spread, np.abs(level.offset.line[0])) + extrapolated / 2
     still = replace(level, offset=Trend.flat(width), gain=Trend.flat(1))
@@ -85,7 +96,6 @@ def mended(judge: Judge, levelled: np.ndarray, start: int, normal: np.ndarray) -
     )
     rows = level.restore(levelled, np.arange(start, start + count))
     # Where only some rows have moved, no correction of the level can be right.
-    points = judge.reference.space.locate(levelled)
     split = not judge.sticky and is_split(points, normal, judge.reference)
     for candidate in [still] if split else [still, moved]:
         trial = replace(judge, level=candidate, episode=None, regimes=judge.regimes.cleared())

@@ -41,12 +41,12 @@ class Probe:
     def fit(
         cls,
         rows: np.ndarray,
-        plain: np.ndarray,
+        points: np.ndarray,
         scale: Scale,
         rng: np.random.Generator,
         last: Self | None,
     ) -> Self:
-        """From normal levelled rows, and the squared lengths of their points."""
+        """From normal levelled rows, and their points."""
         spread = np.where(scale.untied > UNTIED, scale.fine_spread, 0).astype(np.float32)
         readings = _clipped(rows, scale.median, spread)
         missing = np.isnan(readings)
@@ -58,7 +58,7 @@ class Probe:
         sample /= np.where(spread > 0, spread, 1)
         scatter = Whitening.fit(sample, SHRINKAGE, rng, last.scatter if last else None)
         freedom = max(float(squared_lengths(scatter.whiten(sample[-128:])).mean()), 1)
-        sizes = _sizes(plain, rows.shape[1])
+        sizes = _sizes(points, missing)
         return cls(
             scale.median,
             spread,
@@ -72,16 +72,16 @@ class Probe:
         )
 
     def read(
-        self, rows: np.ndarray, plain: np.ndarray, counted: np.ndarray
+        self, rows: np.ndarray, points: np.ndarray, counted: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """How far off each tile's counted rows are: (tiles, d) in level, (tiles, 1) in size."""
         shares = counted.reshape(-1, 1, TILE).astype(np.float32)
         shares /= np.maximum(shares.sum(axis=2, keepdims=True), 1)
         readings = _clipped(rows, self.median, self.spread)
         readings -= self.usual
-        if np.isnan(readings.max()):
-            readings = np.nan_to_num(readings)
-        sizes = _sizes(plain, rows.shape[1]) - self.usual_size
+        missing = np.isnan(readings)
+        readings[missing] = 0
+        sizes = _sizes(points, missing) - self.usual_size
         moved = shares @ readings.reshape(len(shares), TILE, -1)
         return moved[:, 0], (shares @ sizes.reshape(-1, TILE, 1))[:, 0]
 
@@ -101,6 +101,13 @@ def _clipped(rows: np.ndarray, median: np.ndarray, spread: np.ndarray) -> np.nda
     return clipped
 
 
-def _sizes(plain: np.ndarray, width: int) -> np.ndarray:
+def _sizes(points: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Of the values that are there, or a row with gaps would pass for a narrower one."""
+    plain, width = squared_lengths(points), points.shape[1]
+    if missing.any():
+        present = np.maximum(width - missing.sum(axis=1, dtype=np.float32), 1)
+        plain = np.where(
+            present < width, squared_lengths(points * ~missing) * width / present, plain
+        )
     sizes: np.ndarray = np.log(plain + 0.05 * width) / 2
     return sizes

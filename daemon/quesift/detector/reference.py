@@ -15,7 +15,6 @@ from quesift.detector.space import Space, memory_of
 from quesift.detector.tiles import padded
 from quesift.detector.wild import find_wild
 from quesift.detector.window import Window, held_out
-from quesift.robust.covariance import squared_lengths
 
 # For each line of `Measures`: its weight in the overall distance, and its least unit.
 MIX = np.array([[1], [1], [0], [0.25], [0.35], [0]], np.float32)
@@ -31,11 +30,14 @@ HANDICAP = 1.0
 WILD_FACTOR, WILD_SCORES = 50, (4.5, 6.0)
 # The least share of the window that makes far rows a mode. A nightly job may be brief.
 MODE_SHARE, DAILY_MODE_SHARE = 0.03, 0.002
-YOUNG = 2000
+# A window is young below this many rows, and one in so many of them are then from the warm-up.
+YOUNG, FOUNDING = 2000, 5
 # A feature seen for this many independent values is expected to show twice its variance.
 UNSEEN = 30.0
 # Larger windows are fitted on a quarter of their rows.
 FIT_ROWS = 2048
+# A feature missing from this share of the window is filled in, or ignored if it has fewer values.
+OFTEN_MISSING, FEWEST_VALUES = 0.25, 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,12 +97,14 @@ class Reference:
         slots = window.oldest_first()
         # A brief nightly job must not fall wholly among the rows held out.
         rows, held = window.rows[slots], held_out(slots, 1) if daily else held_out(slots)
+        rows = _filled(rows, rng)
         fitted = rng.permutation(np.flatnonzero(~held))[: max(FIT_ROWS, len(rows) // 4)]
         suspect, young = window.wild[slots], len(rows) < YOUNG or daily
         sample = rows[fitted]
         if last and not young and not last.space.scale.varied.all():
             # A feature that did not vary while the window was young is not rare, but new.
-            novel = np.outer(suspect[fitted], last.space.scale.varied == 0)
+            constant = (last.space.scale.varied == 0) & np.isfinite(last.space.scale.spread)
+            novel = np.outer(suspect[fitted], constant)
             sample = np.where(novel, last.space.scale.median, sample)
         scale = Scale.fit(sample, slack)
         memory = memory_of(scale.apply(rows[-512:])) * (not daily)
@@ -109,7 +113,8 @@ class Reference:
         )
         points = space.locate(rows)
         mode_share = DAILY_MODE_SHARE if daily else MODE_SHARE
-        wild = find_wild(points, held, suspect, mode_share, young, space, rng)
+        founders = len(rows) if daily else young * len(rows) // FOUNDING
+        wild = find_wild(points, held, suspect, mode_share, founders, space, rng)
         window.wild[slots] = wild
         geometry = Geometry.fit(
             space, points[fitted], oddness, wild[fitted], rng, last.geometry if last else None
@@ -130,7 +135,7 @@ class Reference:
         normal = np.flatnonzero(~wild)[-FIT_ROWS:]
         rows, points = rows[normal], points[normal]
         echo = Echo.fit(points, geometry.space.whitening.along(points))
-        probe = Probe.fit(rows, squared_lengths(points), scale, rng, last.probe if last else None)
+        probe = Probe.fit(rows, points, scale, rng, last.probe if last else None)
         return cls(geometry, gauge, calibration, echo, probe)
 
     def scores(self, distances: np.ndarray, *, local: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -142,6 +147,24 @@ class Reference:
             return isolation, isolation >= wild
         apart = np.maximum(isolation, peak)
         return np.maximum(overall, apart - HANDICAP), apart >= wild
+
+
+def _filled(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The rows, with the gaps of each often missing feature filled by draws from its values.
+
+    Imputed means would hide its spread, and every real value would then look odd.
+    """
+    missing = np.isnan(rows)
+    if missing.any():
+        rows = rows.copy()
+        for column in np.flatnonzero(missing.mean(axis=0) > OFTEN_MISSING):
+            gaps = missing[:, column]
+            values = rows[~gaps, column]
+            if len(values) < FEWEST_VALUES:
+                rows[:, column] = np.nan
+            else:
+                rows[gaps, column] = rng.choice(values, np.count_nonzero(gaps))
+    return rows
 
 
 def _lines(geometry: Geometry, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

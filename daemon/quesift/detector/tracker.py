@@ -108,12 +108,15 @@ class Tracker:
             return 0
         clean = ~recent.tainted[tiles[:, None] + np.arange(DELAY + 1)].any(axis=1)
         known, wild = ~recent.foreign[tiles], recent.wild[tiles]
+        if np.isnan(recent.rows[: recent.count, :, 0]).any():
+            known &= ~np.isnan(recent.rows[tiles]).all(axis=2)
         normal = known & ~wild
         if not judge.daily:
             places = drift.middles(self.place - TILE * recent.count, recent.count)[tiles]
             counts, seen = normal.sum(axis=1), recent.levels[tiles]
             drift.follow_offset(judge, places, counts * clean, seen)
-            drift.follow_gain(judge, places, counts, seen, clean)
+            # What a wide flood leaves among the normal rows would pass for their growth.
+            drift.follow_gain(judge, places, counts * (counts > TILE // 2), seen, clean)
         if not clean.any():
             return 0
         judge.context.learn(recent.signals[tiles[clean]])

@@ -19,15 +19,15 @@ def find_wild(
     held: np.ndarray,
     suspect: np.ndarray,
     mode_share: float,
-    young: bool,
+    founders: int,
     space: Space,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Points beyond the fence, unless `mode_share` of all lie close together there.
 
     `suspect` points were wild on arrival or at the last fit. They stay so while they lie beyond
-    nearly all others, and make a mode by piling up only in a `young` window, where one may have
-    been missed by chance.
+    nearly all others, and make a mode by piling up only round one of the first `founders` points:
+    a mode that the warm-up had may have been missed by chance. An older window has no founders.
     """
     rare = space.scale.varied < 0.25
     if rare.any():
@@ -42,13 +42,18 @@ def find_wild(
             wild |= suspect & (distances > max(np.quantile(distances[~suspect], 0.99), 2))
     far = np.flatnonzero(wild)
     # In an older window, rows that are not suspect have been a mode before.
-    voters = far if young else far[~suspect[far]]
-    enough = mode_share * len(points) / (1 if young else 3)
+    enough = mode_share * len(points) / (1 if founders else 3)
+    if len(far) < enough:
+        return wild
+    lengths = squared_lengths(points)
+    # Close by the bulk's measure, and by their own distance from the bulk.
+    radii = np.minimum(4 * np.quantile(lengths[~wild], 0.9) + 0.1, lengths / 2)
+    early = far[far < founders][:SAMPLE]
+    founded = (squared_distances(points[far], points[early]) < radii[early]).any(axis=1)
+    voters = far[founded | (far < founders) | ~suspect[far]]
     if len(voters) >= enough:
-        lengths, sample = squared_lengths(points), rng.permutation(voters)[:SAMPLE]
-        # Close by the bulk's measure, and by their own distance from the bulk.
-        radius = np.minimum(4 * np.quantile(lengths[~wild], 0.9) + 0.1, lengths[sample] / 2)
-        close = squared_distances(points[far], points[sample]) < radius
+        sample = rng.permutation(voters)[:SAMPLE]
+        close = squared_distances(points[far], points[sample]) < radii[sample]
         wild[far] = close.mean(axis=1) * len(voters) < enough
     return wild
 
