@@ -115,8 +115,10 @@ class Tracker:
             places = drift.middles(self.place - TILE * recent.count, recent.count)[tiles]
             counts, seen = normal.sum(axis=1), recent.levels[tiles]
             drift.follow_offset(judge, places, counts * clean, seen)
-            # What a wide flood leaves among the normal rows would pass for their growth.
-            drift.follow_gain(judge, places, counts * (counts > TILE // 2), seen, clean)
+            if len(judge.regimes) > 1:
+                # A flood on all sides leaves rows among the normal ones, which pass for growth.
+                counts = counts * (counts > TILE // 2)
+            drift.follow_gain(judge, places, counts, seen, clean)
         if not clean.any():
             return 0
         judge.context.learn(recent.signals[tiles[clean]])
