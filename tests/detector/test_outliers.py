@@ -110,3 +110,11 @@ def test_a_far_cluster_that_begins_just_after_warm_up_is_not_learned(width, shar
     rows, far = clean("gaussian", 8000, width), some(8000, share, start=450)
     rows[far] = 0.1 * rows[far] + 30 * direction(width)
     assert judge(rows).anomaly[far].mean() > 0.99
+
+
+@pytest.mark.parametrize("width", [2, 3, 6])
+def test_far_outliers_are_not_taken_for_the_tail_of_skewed_rows(width):
+    rows, far = clean("skewed", 6000, width), some(6000, 0.05)
+    ways = clean("gaussian", far.sum(), width, seed=1)
+    rows[far] += 90 * ways / np.linalg.norm(ways, axis=1, keepdims=True)
+    assert judge(rows).anomaly[WARMUP:][far[WARMUP:]].mean() > 0.95

@@ -12,6 +12,10 @@ from quesift.robust.covariance import squared_lengths
 FOLDS = 11
 NEAREST_FENCE = 5.0
 SAMPLE = 192
+# A pile is between these shares of the rows, and this many times as far out as the rows below it.
+PILE, GAP = (0.02, 0.1), 1.3
+# Its rows have a value this far out, about 15 spreads before softening. Nearer ones may be counts.
+PILE_PEAK = 8.0
 
 
 def find_wild(
@@ -34,10 +38,11 @@ def find_wild(
         # The usual yes of a rare yes/no feature is far out once whitened, and is normal.
         points = points * ~(rare & (np.abs(points) < 2))
     whitened = np.sqrt(space.whitening.lengths(padded(points)))[: len(points)]
-    wild = np.zeros(len(points), bool)
-    for distances in (whitened, peaks(points)):
+    wild, highest = np.zeros(len(points), bool), peaks(points)
+    for distances in (whitened, highest):
         # Fitted rows look nearer than new ones, and the held-out rows are few.
         wild |= distances > max(_fence(distances), _fence(distances[held]), NEAREST_FENCE)
+        wild |= (distances > _gap(distances)) & (highest > PILE_PEAK)
         if suspect.any() and not suspect.all():
             wild |= suspect & (distances > max(np.quantile(distances[~suspect], 0.99), 2))
     far = np.flatnonzero(wild)
@@ -56,6 +61,16 @@ def find_wild(
         close = squared_distances(points[far], points[sample]) < radii[sample]
         wild[far] = close.mean(axis=1) * len(voters) < enough
     return wild
+
+
+def _gap(distances: np.ndarray) -> float:
+    """The near side of a gap with a pile of rows beyond it. A heavy tail's fence may miss it."""
+    ordered = np.sort(distances)[::-1]
+    piles = np.arange(max(8, int(PILE[0] * len(ordered))), int(PILE[1] * len(ordered)))
+    edges, below = ordered[piles - 1], ordered[piles + piles // 8]
+    # A tail thins out, so an eighth as many rows below never span more than half of those above.
+    apart = (edges - below > ordered[piles // 2] - edges) & (edges > GAP * below)
+    return float(ordered[piles[apart][-1]]) if apart.any() else np.inf
 
 
 def _fence(distances: np.ndarray) -> float:
