@@ -118,3 +118,9 @@ def test_far_outliers_are_not_taken_for_the_tail_of_skewed_rows(width):
     ways = clean("gaussian", far.sum(), width, seed=1)
     rows[far] += 90 * ways / np.linalg.norm(ways, axis=1, keepdims=True)
     assert judge(rows).anomaly[WARMUP:][far[WARMUP:]].mean() > 0.95
+
+
+def test_a_small_cluster_that_stands_out_in_no_one_feature_is_not_learned():
+    rows, far = clean("gaussian", 14_000, 8), some(14_000, 0.05, start=1500)
+    rows[far] = 0.1 * rows[far] + 8 / 8**0.5
+    assert judge(rows, window=2048).anomaly[far].mean() > 0.95

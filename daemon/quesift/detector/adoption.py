@@ -13,10 +13,13 @@ from quesift.settings.detector import DetectorSettings
 GONE_RATE = 0.1
 # ...or, where that rate is unknown, when ordinary rows are under this share of all.
 GONE_SHARE = 0.002
+# So many ordinary rows more than that may come by chance.
 STRAYS = 4
 # A spell is over after this many rows without trouble.
 CALM_ROWS = 512
+# The usual pace is that of about this many rows.
 PACE_MEMORY = 4096
+# The share of normal rows that are ordinary, which is to say that they score under 0.5.
 ORDINARY_SHARE = 0.68
 
 

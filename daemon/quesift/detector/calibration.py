@@ -11,6 +11,7 @@ BINS = 768
 LOWEST, HIGHEST = -3.0, 6.6
 _EDGES = np.sinh(np.linspace(LOWEST, HIGHEST, BINS + 1))
 _MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
+# Counts fade so as to stand for at most this many rows.
 MEMORY = 100_000
 # Counts are trusted while this many rows lie above; an exponential tail takes over from there.
 TRUSTED = 15
@@ -19,6 +20,7 @@ TRUSTED = 15
 LEAST_DECAY, WOBBLE = 0.22, 0.025
 # No sample supports a longer extrapolation, so past it the score grows only as a logarithm.
 MOST_FOLDS = 12.0
+# Keeps a sample of equal values from having no unit.
 LEAST_UNIT = 0.02
 
 

@@ -28,6 +28,7 @@ TAPER = ((1.0, 2.4), (1.0, 0.6 / MOST_LIFT))
 LEAST_ODDNESS = 0.6
 # Echoes vary this many times as much when rows resemble their neighbours in time.
 STICKY = 12.0
+# The signals' usual variance is that of about this many tiles.
 MEMORY_TILES = 64
 # Row i of a tile picks the TILE rows before it out of that tile and the one before.
 _BEFORE = np.tri(TILE, 2 * TILE, TILE - 1, np.float32) - np.tri(TILE, 2 * TILE, -1, np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 
 from quesift.detector.tiles import TILE
 
+# Coordinates count up to this many spreads, so that one wild row makes no echo.
 CLIP = 3.0
 SAMPLE = 192
 

@@ -13,9 +13,11 @@ from quesift.robust.covariance import squared_lengths
 
 # The lines of `Measures`.
 CORE, PLAIN_CORE, NEAREST, QUE, PUSH, PEAK = range(6)
+# The least odd rows are the core. The rest are the fringe, of which this many may become centres.
 CORE_SHARE = 0.93
 FRINGE = 192
 QUE_SAMPLE = 512
+# QUE's parameter on the window, and the share of rows that it takes at their full length.
 SHARPNESS = 6.0
 REACH_SHARE = 0.95
 # A gap narrower than this many spreads is no isolation, even between values that never vary.
@@ -27,9 +29,8 @@ class Measures(NamedTuple):
     """(6, n) Distances to the core, whitened and plain, and to the nearest centre; the root of
     the QUE score; the way along `push`; and the largest coordinate."""
     que: np.ndarray
-    plain: np.ndarray
-    """Squared lengths, like `whitened`."""
     whitened: np.ndarray
+    """Squared lengths."""
     along: np.ndarray
     """Whitened coordinates."""
 
@@ -82,7 +83,7 @@ class Geometry:
         que = self.focus.scores(points, whitened)
         push = product(points, self.push)[:, 0]
         lines = core, plain_core, np.maximum(nearest, RESOLUTION), np.sqrt(que), push, peaks(points)
-        return Measures(np.array(lines), que, plain, whitened, along)
+        return Measures(np.array(lines), que, whitened, along)
 
 
 def peaks(points: np.ndarray) -> np.ndarray:

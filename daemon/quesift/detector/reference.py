@@ -25,7 +25,7 @@ ISOLATION_WEIGHT = 0.25
 FARTHEST = 10.0
 # Isolation and the peak each get a tenth of the false alarms that the overall distance gets.
 HANDICAP = 1.0
-# A row is an outlier, and not the normal rows' tail, if its isolation or peak is this many times
+# A row is an outlier, and not the normal rows' tail, if any of its distances is this many times
 # rarer than the calibration's rows could show, within these limits on the score.
 WILD_FACTOR, WILD_SCORES = 50, (4.5, 6.0)
 # The least share of the window that makes far rows a mode. A nightly job may be brief.
@@ -146,7 +146,7 @@ class Reference:
         if local:
             return isolation, isolation >= wild
         apart = np.maximum(isolation, peak)
-        return np.maximum(overall, apart - HANDICAP), apart >= wild
+        return np.maximum(overall, apart - HANDICAP), np.maximum(overall, apart) >= wild
 
 
 def _filled(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -12,16 +12,18 @@ from quesift.robust.covariance import squared_lengths
 
 # A region's gain is its share of recent rows, less this many times its share of normal ones.
 PENALTY = 10.0
+# A region holds at most this share of normal rows, and a new one at least this many recent rows.
 MOST_NORMAL = 0.02
 FEWEST_ROWS = 6
 # A ball's squared radius, over that of nine in ten of its rows: at most, and too little.
 ROOMY, TIGHT = 2.0, 1.5
 # How many rows a known regime's mean counts for when new ones refine it.
 INERTIA = 64
-# Known regimes are preferred, for stable ids, and so are balls, which leave less out.
+# Known regimes are preferred, for stable ids, and so are balls, above all those that end at a gap.
 KNOWN, FLAT, DISTINCT = 1.5, 0.7, 10
 # A gap is a jump of this factor in the squared distances from a mean.
 GAP = 3.0
+# A region stops short of a normal row by this share of the least radius.
 CLEARANCE = 0.5
 
 

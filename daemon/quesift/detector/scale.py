@@ -7,6 +7,7 @@ import numpy as np
 
 # Tails grow as a logarithm beyond this many spreads, so no one value can own a distance.
 KNEE = 4.0
+# A spread is this quantile of the deviations, over its value for a standard Gaussian.
 SPREAD_QUANTILE = 0.85
 GAUSSIAN_SPREAD = 1.44
 # The spread of a feature that has never varied: any real change in it is enormous.

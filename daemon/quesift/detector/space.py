@@ -11,6 +11,7 @@ from quesift.detector.whitening import RANK, Whitening
 from quesift.robust import que_filter
 from quesift.robust.covariance import squared_lengths
 
+# The least share of the mean variance that is added in every direction.
 SHRINKAGE = 0.04
 # The oddest rows are trimmed; then the QUE filter drops rows that push together, while some
 # direction has this many times the variance that the last fit gave it.
@@ -18,6 +19,7 @@ TRIM = 0.2
 FILTERED, FILTER_VARIANCE = 0.1, 2.0
 # A feature seen for this many independent values has half the weight of a well-known one.
 TRUSTED = 100.0
+# Memory is read from the correlation of rows this far apart.
 LAG = 4
 # The memory of a feature whose variance is all between tiles, and what rounding leaves of a ramp.
 SLOW, DETREND = 200, 0.002

@@ -9,6 +9,7 @@ from quesift.detector.tiles import TILE, product
 from quesift.robust import top_eigenpairs
 from quesift.robust.covariance import squared_lengths
 
+# The most directions with a variance of their own.
 RANK = 32
 # Directions added for small modes, which trimming keeps out of the covariance.
 WIDENING = 8

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+# The share of slots that no fit uses, and how many of them lie together.
 HELD_OUT = 0.35
 RUN = 16
 _GOLDEN = (5**0.5 - 1) / 2
