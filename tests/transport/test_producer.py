@@ -1,4 +1,5 @@
 import os
+from unittest.mock import MagicMock
 
 import pytest
 from kafka.partitioner import murmur2
@@ -139,6 +140,15 @@ def test_a_fenced_producer_commits_nothing(kafka, session, pipeline, sends_again
         finish()
     assert values(kafka, output) == []
     assert consumer.committed([source]) == {}
+
+
+@pytest.mark.parametrize("client", ["librdkafka"])
+def test_a_fatal_error_that_the_binding_loses_still_aborts(session, monkeypatch):
+    producer = session.producer(unique())
+    library = MagicMock(**{"flush.side_effect": SystemError("returned NULL")})
+    monkeypatch.setattr(producer, "_client", library)
+    with pytest.raises(Aborted):
+        producer.flush(1)
 
 
 def test_a_transaction_that_timed_out_is_aborted(kafka, open_session, pipeline):

@@ -12,6 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from quesift.records.batch import Headers
 from quesift.settings.kafka import KafkaSettings
 from quesift.transport import tuning
+from quesift.transport.failures import Failure, Kind
 from quesift.transport.interface import Aborted, Commit, Partition
 from quesift.transport.librdkafka.consumer import theirs
 from quesift.transport.librdkafka.library import (
@@ -38,7 +39,6 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
         config = config | {
             "enable.idempotence": True,
             "compression.type": settings.compression,
-            "linger.ms": tuning.LINGER_MS,
             "batch.size": batch_bytes,
             "message.max.bytes": tuning.REQUEST_BYTES,
             # The caller bounds the queue through `full`, so that produce() never has to refuse.
@@ -111,9 +111,9 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
                 # One refusal purges a transaction's other records, and they are reported first.
                 self._client.flush(ABORT_SECONDS)
         except (KafkaException, SystemError) as error:
-            if (fatal := own_error(error)) is None:
-                raise
-            self._refuse(", ".join(self._counts), describe(fatal))
+            # The binding can lose a fatal error among its callbacks, and leave a bare SystemError.
+            failure = self._failure(error) or Failure(Kind.OTHER, "the producer has failed")
+            self._refuse(", ".join(self._counts), failure)
         if self._refusals:
             topic, refusal = self._refusals[max(self._refusals)]  # A broker's code, if any.
             self._refuse(topic, describe(refusal))
