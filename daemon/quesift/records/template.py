@@ -6,7 +6,8 @@ do not depend on when it is built. Each record is parsed by itself, never joined
 """
 
 from collections.abc import Collection, Sequence
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from typing import Any, Literal
 
 import msgspec
@@ -56,7 +57,7 @@ class _Node:
         self.blank = self.type(**{field[0]: None for field in fields})
 
     def gather(self, nodes: list[Any], named: dict[str, Cells]) -> None:
-        flat = list(chain.from_iterable(map(astuple, nodes)))
+        flat: list[Any] = reduce(iadd, map(astuple, nodes), [])
         for i, member in enumerate(self.members):
             cells = flat[i :: len(self.members)]
             if isinstance(member, str):

@@ -15,6 +15,7 @@ POLL_INTERVAL_MS = 3_600_000
 
 BATCH_BYTES = 256 << 10
 LINGER_MS = 2
+"""These two are for kafka-python. librdkafka is quicker with its own, larger, ones."""
 BACKLOG_BYTES = 24 << 20
 REQUEST_BYTES = 2 << 20
 """Above any record that is sent, so that the topic's own limit is the one that counts."""

@@ -26,7 +26,7 @@ from quesift.transport.librdkafka.library import (
 )
 from quesift.transport.librdkafka.producer import LibrdkafkaProducer
 from quesift.transport.librdkafka.reader import LibrdkafkaReader
-from quesift.transport.tuning import BATCH_BYTES, CLIENT_ID
+from quesift.transport.tuning import CLIENT_ID
 
 _CONNECT_STEP = 0.2
 
@@ -50,9 +50,10 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
     def producer(
         self, transactional_id: str | None = None, max_batch_bytes: int = MAX_RECORD_BYTES
     ) -> LibrdkafkaProducer:
-        batch_bytes = min(max_batch_bytes, BATCH_BYTES)
         with self._trying("start a producer"):
-            return LibrdkafkaProducer(self._settings, self._common, transactional_id, batch_bytes)
+            return LibrdkafkaProducer(
+                self._settings, self._common, transactional_id, max_batch_bytes
+            )
 
     def close(self) -> None:
         self._admin = None
