@@ -117,3 +117,9 @@ def test_features_that_were_long_missing_are_normal_when_they_come(gap, window):
     flags = judge(rows, window=window).anomaly
     assert flags[3000:].mean() < 0.005
     assert flags[-1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_spread_that_goes_on_doubling_is_followed_across_correlations(seed):
+    rows = clean("correlated", 24_000, 6, seed) * 2 ** (np.arange(24_000)[:, None] / 10_000)
+    assert judge(rows).anomaly.mean() < 0.005

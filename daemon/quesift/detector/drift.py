@@ -21,6 +21,9 @@ SMALL_GAIN, STEADY_SIZE = 0.08, 0.01
 JUMP = 0.25
 # The log spread is followed by at most this much a row: a doubling in 1,400 rows.
 FASTEST_GAIN = 0.0005
+# Oddness that varies makes growth harder to believe, by this factor at most: growth that is not
+# followed makes it vary too.
+MOST_RESTLESS = 2.0
 # The level's error is at most this many spreads and its own size, plus half of its extrapolation.
 MOST_ERROR = 0.3
 # Normal rows score 0.43 on average.
@@ -71,7 +74,8 @@ def follow_gain(
     if noise < STEADY_SIZE:
         clean = clean | (error < SMALL_GAIN)
     if (use := clean & (counts > 0) & (error < JUMP + 4 * (noise / TILE) ** 0.5)).any():
-        noise *= max(judge.context.slowness, judge.context.oddness_variance)
+        slowness, restless = judge.context.slowness, judge.context.oddness_variance
+        noise *= max(slowness, restless if judge.sticky else min(restless, MOST_RESTLESS))
         gain.learn(places[use], counts[use], seen[use, -1:], np.array([noise + 1e-3]), probe.rows)
         last, most = before[use][-1], FASTEST_GAIN * TILE * np.count_nonzero(use)
         gain.line = gain.line.clip(
