@@ -87,3 +87,11 @@ def test_a_wide_flood_round_the_normal_rows_is_not_taken_for_their_growth(window
     rows, flood = clean("gaussian", 12_000, 1), some(12_000, 0.95, start=1500)
     rows[flood] *= 30
     assert judge(rows, window=window).anomaly[np.abs(rows[:, 0]) > 15].mean() > 0.97
+
+
+@pytest.mark.parametrize("spread", [0.1, 1])
+@pytest.mark.parametrize("width", [4, 20])
+def test_a_near_cluster_too_small_for_a_regime_does_not_become_the_tail(width, spread):
+    rows, odd = clean("gaussian", 20_000, width), some(20_000, 0.05, start=2000)
+    rows[odd] = spread * rows[odd] + 9 * direction(width)
+    assert judge(rows).anomaly[15_000:][odd[15_000:]].mean() > 0.95

@@ -20,6 +20,8 @@ from quesift.detector.window import Window
 
 # Tiles wait for this many more before they are learned, since an episode is noticed late.
 DELAY = 2
+# Rows of this score are in excess at this share, which is fourteen times their own.
+RARE, EXCESS, FEWEST_IN_EXCESS = 3.0, 0.014, 5
 # A refit comes when this share of the window is new. A small window has more to gain from one.
 REFIT_SHARE, SMALL_REFIT_SHARE, SMALL = 0.6, 0.4, 1500
 # About two normal rows in three score less.
@@ -107,6 +109,7 @@ class Tracker:
         if not len(tiles):
             return 0
         clean = ~recent.tainted[tiles[:, None] + np.arange(DELAY + 1)].any(axis=1)
+        self._mark_excess()
         known, wild = ~recent.foreign[tiles], recent.wild[tiles]
         if np.isnan(recent.rows[: recent.count, :, 0]).any():
             known &= ~np.isnan(recent.rows[tiles]).all(axis=2)
@@ -128,6 +131,21 @@ class Tracker:
         tile, row = np.nonzero(known & (rng.random(known.shape) < keep))
         self.window.add(recent.rows[tiles[tile], row], wild[tile, row], limit)
         return int(np.count_nonzero(known))
+
+    def _mark_excess(self) -> None:
+        """Take rare rows for wild while they come far too often, or they would become the tail."""
+        recent, judge = self.recent, self.judge
+        if judge.sticky:
+            return
+        distances = recent.distances[: recent.count].transpose(1, 0, 2).reshape(3, -1)
+        scores, wild = judge.reference.scores(distances, local=False)
+        rare = (scores >= RARE).reshape(-1, TILE) & ~recent.foreign[: recent.count]
+        calm = ~recent.tainted[: recent.count]
+        rows, mild = TILE * np.count_nonzero(calm), rare & ~wild.reshape(-1, TILE)
+        # Among far outliers alone, the few mild rows are normal, and the tail needs them.
+        in_excess = np.count_nonzero(rare[calm]) >= max(EXCESS * rows, FEWEST_IN_EXCESS)
+        if in_excess and np.count_nonzero(mild[calm]) >= EXCESS * rows / 4:
+            recent.wild[: recent.count] |= rare
 
     @property
     def stale(self) -> bool:
