@@ -63,10 +63,12 @@ def quix_streams(servers: str, source: str, sink: str) -> None:
 
 def kafka_python_alone(servers: str, source: str, sink: str) -> None:
     """No decoding and no scoring: a fixed result for each record, with quesift's batch sizes."""
-    from kafka import KafkaConsumer, KafkaProducer
+    from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
     common = {"bootstrap_servers": servers, "metrics_enabled": False}
-    consumer = KafkaConsumer(source, group_id=sink, auto_offset_reset="earliest", **common)
+    consumer = KafkaConsumer(group_id=sink, auto_offset_reset="earliest", **common)
+    # Subscribing can leave the bare client waiting for partitions for good.
+    consumer.assign([TopicPartition(source, 0)])
     producer = KafkaProducer(compression_type="lz4", batch_size=256 << 10, linger_ms=2, **common)
     result = b'{"status":"scored","score":0.5,"anomaly":false}'.ljust(160)
     while True:
