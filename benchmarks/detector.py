@@ -187,8 +187,10 @@ PARTS = {"peers": against_peers, "flood": flood, "refits": refits, "memory": mem
 def main(arguments: Sequence[str] = ()) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.detector", description=__doc__)
     parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
-    for part in parser.parse_args(arguments).only:
-        PARTS[part]()
+    # Also while the rows are made: BLAS threads spin on after their work, and would be counted.
+    with threadpool_limits(1):
+        for part in parser.parse_args(arguments).only:
+            PARTS[part]()
 
 
 if __name__ == "__main__":
