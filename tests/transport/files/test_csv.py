@@ -75,7 +75,11 @@ def test_however_it_was_saved_it_is_the_same_table(read, way):
         ("1,5;2,5\n3,5;4\n", {"0": [1.5, 3.5], "1": [2.5, 4]}),
         ("a,1\nb,2\n", {"0": ["a", "b"], "1": [1, 2]}),
         ("0,1,2\n5,6,7\n", {"0": [5], "1": [6], "2": [7]}),
-        (",x\n0,5\n1,6\n", {"0": [0, 1], "x": [5, 6]}),
+        (",x\n0,5\n1,6\n", {"row id": [0, 1], "x": [5, 6]}),
+        (",x\na,5\nb,6\n", {"0": ["a", "b"], "x": [5, 6]}),
+        (",0,1,2\n0,5,6,7\n", {"row id": [0], "0": [5], "1": [6], "2": [7]}),
+        (",0,1,2\na,5,6,7\n", {"row id": ["a"], "0": [5], "1": [6], "2": [7]}),
+        (",0,1\n0,5.5,6.5\n", {"row id": [0], "0": [5.5], "1": [6.5]}),
         ("flow rate\n1.5\n2.5\n", {"flow rate": [1.5, 2.5]}),
         ("a,b\nx,y\nz,\n", {"a": ["x", "z"], "b": ["y", None]}),
         ("ip,b\n192.168.100.101,1.234\n", {"ip": ["192.168.100.101"], "b": [1.234]}),
@@ -171,12 +175,24 @@ def test_a_file_that_cannot_be_read_says_why(read, text, options, message):
         ("2024/01/02 17:04:05 +05:30", "2024-01-02T17:04:05+05:30"),
         ("31 Jan 2024 17:04:05", "2024-01-31T17:04:05"),
         ("Wed, 31 Jan 2024 17:04:05 GMT", "2024-01-31T17:04:05Z"),
+        ("Wed Jan 31 2024 17:04:05 GMT+0100", "2024-01-31T17:04:05+01:00"),
         ("January 31, 2024", "2024-01-31T00:00"),
+        ("20240131", "2024-01-31T00:00"),
+        ("202401311704", "2024-01-31T17:04"),
+        ("20240131170405", "2024-01-31T17:04:05"),
     ],
 )
 def test_dates_become_iso_8601(read, date, meant):
     (cell,) = columns(read(f't,x\n"{date}",1\n', {"timestamp": "t"}))["t"]
     assert datetime.fromisoformat(cell) == datetime.fromisoformat(meant)
+
+
+@pytest.mark.parametrize(
+    ("times", "unit"), [([20240131, 20240132], "auto"), ([20240131], "s"), ([2024013117], "auto")]
+)
+def test_digits_that_may_be_no_date_stay_a_number(read, times, unit):
+    text = "t,x\n" + "".join(f"{time},1\n" for time in times)
+    assert columns(read(text, {"timestamp": "t", "timestamp_unit": unit}))["t"] == times
 
 
 def test_day_and_month_are_never_guessed(read):

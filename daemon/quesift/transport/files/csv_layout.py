@@ -18,6 +18,8 @@ _SAMPLE_LINES = 1000
 _SAMPLE_CELLS = 8000
 _FEWEST_LINES = 12
 _REMARK = re.compile("#|```|sep=")
+# A name under which `features: auto` leaves whole numbers out.
+_ROW_LABELS = "row id"
 
 Rows = list[tuple[int, list[str]]]
 """Rows that are not blank, each with the line that it starts on."""
@@ -61,6 +63,9 @@ def find_layout(piece: str, reading: Reading) -> Layout | None:
     names = [" ".join(name.split()) for name in header or [""] * width][:width]
     # numpy.savetxt writes the header as a comment.
     names[0] = names[0].removeprefix("# ")
+    # pandas and R write their row labels first, with no name.
+    if not names[0] and any(names) and (numeric[0] or "0" in names):
+        names[0] = _ROW_LABELS
     return Layout(
         separator,
         [name or str(index) for index, name in enumerate(names)],
@@ -180,4 +185,4 @@ def _is_record(row: list[str], width: int, numeric: list[bool]) -> bool:
 def _counts_up(row: list[str]) -> bool:
     """pandas calls unnamed columns 0, 1, 2 and so on."""
     names = row[1:] if row[0] == "" else row
-    return len(names) > 2 and names == [str(index) for index in range(len(names))]
+    return len(row) > 2 and names == [str(index) for index in range(len(names))]

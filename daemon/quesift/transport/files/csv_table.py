@@ -16,7 +16,7 @@ from quesift.records.batch import Table
 from quesift.records.rejection import quoted
 from quesift.transport.files.csv_layout import Layout, find_layout
 from quesift.transport.files.csv_text import Cells, Splitter, Text
-from quesift.transport.files.dates import Dates
+from quesift.transport.files.dates import Dates, is_compact
 from quesift.transport.files.numbers import either_number, mark_votes, parse_number, parse_numbers
 from quesift.transport.files.reading import Reading, Unreadable
 
@@ -60,9 +60,11 @@ class _Columns:
         for name in samples.keys() & reading.input.copy_fields:
             if any(_IDENTIFIER.fullmatch(cell) for _, cell in samples[name]):
                 del samples[name]
-        self._marks = _decimal_marks(samples, layout.separator, reading.decimal)
         if self._timestamp in samples and reading.input.timestamp_unit == "auto":
             _refuse_spreadsheet_days(samples[self._timestamp])
+            if all(is_compact(cell) for _, cell in samples[self._timestamp] if cell):
+                del samples[self._timestamp]
+        self._marks = _decimal_marks(samples, layout.separator, reading.decimal)
 
     def convert(self, cells: Cells) -> dict[str, NDArray[Any]]:
         return {

@@ -11,9 +11,17 @@ from quesift.transport.files.reading import Unreadable
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+][\d:]+)?)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
+_COMPACT = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
+# dateutil would read GMT+1 as POSIX does, an hour behind.
+_GMT_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[-+]\d)")
 _MINUTES = re.compile(r":([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?")
 _LONGEST = 64
 _EPOCH = datetime(1970, 1, 1)
+
+
+def is_compact(cell: str) -> bool:
+    """Whether this is a date in digits alone, such as 20240131 or 20240131170405."""
+    return bool(_COMPACT.fullmatch(cell))
 
 
 class Dates:
@@ -72,8 +80,9 @@ def _read(text: str, day_first: bool) -> datetime | None:
         if int(month) > 12:
             return None
         text = f"{year}-{month}-{day}{text[match.end() :]}"
-    elif len(re.findall(r"\d+", text)) < 2:
+    elif len(re.findall(r"\d+", text)) < 2 and not is_compact(text):
         return None
+    text = _GMT_BEFORE_OFFSET.sub("", text)
     try:
         moment: datetime = parser.parse(text, default=_EPOCH, tzinfos=_zone)
     except (ValueError, OverflowError):
