@@ -86,8 +86,14 @@ def test_a_bad_record_amid_good_ones_is_rejected_alone(record, reason, at, featu
 
 
 @pytest.mark.parametrize(("record", "reason"), BAD)
-def test_bad_records_that_come_first_fix_nothing_and_cost_no_good_one(record, reason):
+def test_bad_records_that_come_first_are_rejected_by_the_rest_of_their_batch(record, reason):
     seen = decode([record] * 2 + GOOD)
+    assert (seen.reasons, seen.rows) == ({0: reason, 1: reason}, ROWS)
+
+
+@pytest.mark.parametrize(("record", "reason"), BAD)
+def test_bad_records_that_come_first_and_alone_fix_nothing_and_cost_no_good_one(record, reason):
+    seen = decode([record] * 2 + GOOD, size=1)
     assert seen.rows == ROWS
     assert set(seen.reasons.values()) == {reason} or "2 warm-up records do not fit" in seen.log
 
@@ -112,8 +118,8 @@ def test_vectors_of_the_wrong_length(wrap, features):
     listed = features == "listed" and isinstance(wrap([]), dict)
     seen = decode(list(map(wrap, rows)), features=["v"] if listed else "auto")
     assert seen.rows == ROWS
-    assert seen.reasons == {21: Reason.WRONG_LENGTH, 202: Reason.WRONG_LENGTH}
-    assert "has 2 values, not 3" in seen.log
+    assert seen.reasons == dict.fromkeys([0, 21, 202], Reason.WRONG_LENGTH)
+    assert "has 2 values, not 3" in seen.rejections[0].message
 
 
 @pytest.mark.parametrize("wrap", [lambda row: row, lambda row: {"v": row * 2, "x": 0.5}])

@@ -22,7 +22,11 @@ from quesift.settings.input import InputSettings
 
 
 class Decoder:
-    """What becomes of a record depends on earlier records alone, never on how they are batched."""
+    """What is learned and scored depends on earlier records alone, never on how they are batched.
+
+    Nor does a record's fate, except that a misfit among a partition's first few is rejected only
+    if the rest of its batch shows it up.
+    """
 
     def __init__(self, settings: InputSettings, warmup: int, layout: Layout | None = None) -> None:
         """Without a layout, one is chosen from the first `warmup` usable records."""
@@ -135,14 +139,21 @@ class Decoder:
     ) -> Decoded:
         columns = self._reader.one_by_one(batch, payloads)
         labels = read_labels(batch, columns, self._settings)
+        early = []
         for i in np.flatnonzero(labels.fates == Fate.READY).tolist():
+            young = survey.is_young
             entity = None if labels.entities is None else labels.entities[i]
             time = None if labels.times is None else int(labels.times[i])
             try:
                 survey.offer(columns.records[i], entity, time)
-                labels.fates[i] = Fate.WITHHELD
+                early += [i] * young
             except Rejected as fault:
                 labels.reject(i, fault.rejection)
+        # These stay in the survey, so that its choice is the same however they were batched.
+        for i in early:
+            if misfit := survey.misfit(columns.records[i]):
+                labels.reject(i, misfit.rejection)
+        labels.fates[labels.fates == Fate.READY] = Fate.WITHHELD
         chosen = (None, []) if survey.wanted else self._choose(survey)
         return self._decoded(columns, labels, self._no_rows(labels.times), *chosen)
 

@@ -1,7 +1,7 @@
 """Withholds a partition's first records and notes their shapes, until features can be chosen.
 
 No single record fixes anything. A value is rejected this early only if no layout could take it, or
-if that field's earlier values show another shape to be the usual one. Otherwise the record is
+if that field's other values show another shape to be the usual one. Otherwise the record is
 answered as warming up, and if it turns out not to fit the choice, no model learns it.
 """
 
@@ -33,6 +33,7 @@ from quesift.settings.input import InputSettings
 
 _MOST_RECORDS = 2000
 _OVERWHELMING = 0.9
+_YOUNG = 9
 _CLEAR_LEAD = 3
 _SHORTEST_STEADY = 4
 _MOST_PATHS = 50_000
@@ -96,11 +97,11 @@ class Survey:
                 Reason.TOO_MANY_FEATURES,
                 f"the record has {amounts} numbers, over input.max_features",
             )
-        if faults:
+        if fault := _first(faults):
             # These vote too, or a run of bad records at the start would shut out all good ones.
             settled = int if self._settings.vector_length else ()
             self._vote({p: shapes[p] for p in faults if not isinstance(shapes[p], settled)}, kept)
-            raise faults[min(faults, key=natural)]
+            raise fault
         labels = {path: label(record.get(path)) for path in self.categories}
         if not amounts and not any(labels.values()):
             raise no_features(self._listed)
@@ -113,6 +114,15 @@ class Survey:
         self._records.append(msgspec.msgpack.encode(kept | labels))
         self.entities += [] if entity is None else [entity]
         self.times += [] if time is None else [time]
+
+    @property
+    def is_young(self) -> bool:
+        """Whether there are too few records yet for a misfit to be sure of being told."""
+        return len(self._records) < _YOUNG
+
+    def misfit(self, record: Record) -> Rejected | None:
+        """What is wrong with a withheld record, now that later ones are known too."""
+        return _first(self._examine(record)[2])
 
     def _examine(
         self, record: Record
@@ -263,6 +273,10 @@ class Survey:
         self._words.update(saved.words)
         self._size = max(self._size, len(self._records) + 1)
         self._useless, self._scopes = set(saved.useless), saved.scopes
+
+
+def _first(faults: dict[str, Rejected]) -> Rejected | None:
+    return faults[min(faults, key=natural)] if faults else None
 
 
 def _words(path: str, vector: Any) -> list[tuple[str, int]]:
