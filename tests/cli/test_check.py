@@ -43,6 +43,7 @@ def test_it_shows_features_rejections_and_memory_and_changes_nothing(kafka, clie
         assert f"{created}, which `run` would create" in text
         assert kafka.partitions(created) == 0
     assert kafka.committed(settings.kafka.group_id, topic) is None
+    assert "No problem found" not in text
 
 
 def test_it_notices_an_entity_spread_over_partitions(kafka, capsys):
@@ -78,3 +79,25 @@ def test_an_empty_topic_passes_and_a_missing_one_fails(kafka, capsys):
 def test_a_state_topic_that_would_lose_models_fails(kafka):
     with pytest.raises(QuesiftError, match=r"cleanup\.policy=delete"):
         check(settings_for(kafka, kafka.topic(), state={"topic": kafka.topic()}))
+
+
+@pytest.mark.parametrize(
+    ("record", "chosen", "cause"),
+    [
+        (b'{"id": 7}', {}, "No field is a feature"),
+        (None, {}, "tombstones or deletes"),
+        (b'{"a": 7}', {"filter": {"a": 8}}, "Check input.filter"),
+    ],
+)
+def test_it_says_why_nothing_could_be_scored(kafka, record, chosen, cause):
+    topic = kafka.topic()
+    kafka.produce(topic, [record] * 20)
+    with pytest.raises(QuesiftError, match=cause):
+        check(settings_for(kafka, topic, input=chosen))
+
+
+def test_it_warns_of_an_entity_that_never_repeats(kafka, capsys):
+    topic = kafka.topic()
+    kafka.produce(topic, encoded({"order": f"o{n}", "x": n / 7} for n in range(300)))
+    check(settings_for(kafka, topic, input={"entity": "order"}))
+    assert "Warning: no entity has a second record" in capsys.readouterr().out

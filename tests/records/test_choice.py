@@ -1,6 +1,7 @@
 """What `features: auto` keeps and leaves out, and what it says."""
 
 import base64
+import re
 
 import numpy as np
 import pytest
@@ -31,16 +32,20 @@ def with_field(name, values, **settings):
         ("eventTimeMs", 1_700_000_000_000 + SMALL, "a timestamp"),
         ("created_at", 1.6e9 + 1e7 * NOISE, "a timestamp"),
         ("observed", 1_700_000_000_000_000_000 + 10**9 * GAPS, "a timestamp"),
+        ("order_date", 20_821, "a timestamp"),
+        ("shipDate", 20_270_104, "a timestamp"),
         ("seq", GAPS, "a sequence number"),
         ("sequence_number", GAPS, "a sequence number"),
         ("offset", GAPS, "a sequence number"),
         ("Unnamed: 0", STEP, "a sequence number"),
+        ("row id", SMALL, "an id"),
         ("k", 500 + STEP, "a sequence number"),
         ("id", SMALL, "an id"),
         ("deviceId", 7, "an id"),
         ("userid", SMALL.astype(str), "an id"),
         ("order_no", SMALL, "an id"),
         ("datetime", "2020-03-09 10:14:33", "text"),
+        ("version", np.resize(["1.2", "1.10", "1.2.3"], N), "text"),
         ("digest", "3f2a1c3e3d4b5a6c3f2a1c3e3d4b5a6c", "text"),
         ("token", [base64.b64encode(RNG.bytes(24)).decode() for _ in STEP], "text"),
     ],
@@ -70,6 +75,7 @@ def test_what_is_no_measurement_is_left_out_and_reported(name, values, why):
         ("seq_len", SMALL),
         ("Id", NOISE),
         ("humid", SMALL),
+        ("sales_to_date", 20_000 + GAPS),
         ("number_of_users", SMALL),
         ("7", STEP),
         ("温度", STEP),
@@ -116,6 +122,11 @@ def test_paths_in_the_settings_that_match_nothing_are_reported():
     log = decode(readings(N), features=["a", "presure"], counters=["byte"]).log
     assert "no warm-up record has 'presure'" in log
     assert "input.counters has 'byte', which is no feature" in log
+    log = decode(readings(N), exclude=["a", "bb"], categories=["knd"]).log
+    assert re.findall(r"no warm-up record has '(\w+)'; check input.(\w+)", log) == [
+        ("bb", "exclude"),
+        ("knd", "categories"),
+    ]
 
 
 @pytest.mark.parametrize("size", [1, 37, 1000])

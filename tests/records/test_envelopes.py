@@ -1,4 +1,5 @@
 import base64
+import json
 
 import pytest
 
@@ -34,7 +35,9 @@ def telegraf(fields, name="cpu", second=0):
         (connect, "payload."),
         (lambda row: {"schema": None, "payload": row}, "payload."),
         (debezium, "after."),
+        (lambda row: debezium(json.dumps(row)), "after."),
         (lambda row: connect(debezium(row)), "payload.after."),
+        (lambda row: connect(debezium(json.dumps(row))), "payload.after."),
         (lambda row: row | {"__deleted": "false"}, ""),
         (telegraf, "fields."),
     ],
@@ -45,7 +48,9 @@ def test_features_come_from_the_body_with_or_without_its_prefix(wrap, prefix):
     assert (seen.layout.names, seen.rows) == (["a", "b", "c"], ROWS)
     for path in ("b", prefix + "b"):
         assert decode(records, features=[path]).rows == [[row[1]] for row in ROWS]
-        assert decode(records, exclude=[path]).layout.names == ["a", "c"]
+        seen = decode(records, exclude=[path])
+        assert seen.layout.names == ["a", "c"]
+        assert "check input.exclude" not in seen.log
 
 
 @pytest.mark.parametrize(

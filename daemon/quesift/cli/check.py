@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from quesift.detector import Detector
 from quesift.errors import QuesiftError
 from quesift.records.batch import Batch
+from quesift.records.choice import NO_FEATURE
 from quesift.records.decoded import Decoded, Fate
 from quesift.records.decoder import Decoder
 from quesift.records.layout import Layout
@@ -24,6 +25,11 @@ from quesift.transport.interface import Cluster, Partition
 _FEWEST_RECORDS = 1000
 _MOST_PARTITIONS = 32
 _MOST_NAMES = 60
+_MANY_ENTITIES = 100
+_ONE_OFF_ENTITIES = (
+    "no entity has a second record among these. Unless each sends detector.warmup records,"
+    " nothing will be scored; check input.entity"
+)
 
 
 @dataclass(slots=True)
@@ -39,6 +45,10 @@ class _Sample:
     layouts: list[tuple[Layout, list[int]]] = field(default_factory=list)
     """Each choice of features, with the partitions that made it."""
     warnings: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def usable(self) -> int:
+        return self.fates[Fate.READY] + self.fates[Fate.WITHHELD]
 
     def add(self, decoded: Decoded, partition: Partition, batch: Batch | None) -> None:
         self.fates.update(decoded.fates.tolist())
@@ -61,12 +71,13 @@ class _Sample:
 
 
 def check(settings: Settings) -> None:
-    """Print the findings. Raises if `run` would fail, score nothing, or split an entity."""
+    """Print the findings. Raises if `run` would not start, score nothing, or split an entity."""
     _say("The settings are valid.")
     if (baseline := load_baseline(settings)) is not None:
         models = len(baseline.entities)
         _say(f"The baseline {settings.state.baseline} fits them, with {models:,} model(s).")
     problems: list[str] = []
+    doubtful = False
     with closing(connect(settings.kafka)) as cluster:
         _say(f"Connected to {settings.kafka.bootstrap_servers} with {settings.kafka.client}.")
         for topic in settings.input.topics:
@@ -76,12 +87,14 @@ def check(settings: Settings) -> None:
             _show_records(sample, count)
             _show_features(sample, settings)
             _show_memory(sample, settings, count)
-            problems += _problems(sample, topic)
+            problems += _problems(sample, settings, topic)
+            doubtful |= bool(sample.reasons or sample.warnings)
         _say("")
         _show_outputs(cluster, settings)
     if problems:
         raise QuesiftError("\n".join(map(printable, problems)))
-    _say("", "No problem found. Nothing was created or committed.")
+    verdict = "It can run, but see the rejections or warnings" if doubtful else "No problem found"
+    _say("", f"{verdict}. Nothing was created or committed.")
 
 
 def _sample(
@@ -126,7 +139,7 @@ def _show_records(sample: _Sample, count: int) -> None:
         _say(f"  Found no records{where}, so the features cannot be shown yet.")
         return
     _say(
-        f"  Read {total:,} records{where}: {total - skipped - rejected:,} usable,"
+        f"  Read {total:,} records{where}: {sample.usable:,} usable,"
         f" {skipped:,} skipped, {rejected:,} rejected."
     )
     for reason, number in sample.reasons.most_common():
@@ -141,6 +154,8 @@ def _show_features(sample: _Sample, settings: Settings) -> None:
             _say(f"  Left out: {_few([f'{p} ({why})' for p, why in layout.left_out.items()])}")
         for notice in Rules(settings, layout).notices:
             sample.warnings[notice.message] = None
+    if len(sample.homes) == sample.usable >= _MANY_ENTITIES:
+        sample.warnings[_ONE_OFF_ENTITIES] = None
     for warning in list(sample.warnings)[:_MOST_NAMES]:
         _say(f"  Warning: {warning}")
 
@@ -165,9 +180,17 @@ def _show_memory(sample: _Sample, settings: Settings, count: int) -> None:
     _say(f"    {needed(cap)} if every partition reaches input.max_entities.")
 
 
-def _problems(sample: _Sample, topic: str) -> Iterator[str]:
+def _why_unscored(sample: _Sample, settings: Settings) -> str:
+    if sample.usable:
+        return NO_FEATURE
+    if sample.reasons:
+        return "See the rejections above"
+    return "Check input.filter" if settings.input.filter else "All are tombstones or deletes"
+
+
+def _problems(sample: _Sample, settings: Settings, topic: str) -> Iterator[str]:
     if sample.fates and not sample.layouts:
-        cure = "See the rejections above" if sample.reasons else "Check input.filter"
+        cure = _why_unscored(sample, settings)
         yield f"None of the records read from {topic} could be scored. {cure}."
     if spread := sorted(entity for entity, homes in sample.homes.items() if len(homes) > 1):
         yield (
@@ -190,6 +213,8 @@ def _show_outputs(cluster: Cluster, settings: Settings) -> None:
             if exists := cluster.partitions(topic) is not None:
                 record_bytes(cluster, topic, topic == state.topic)  # Raises if it would not serve.
             _say(f"{use} go to {topic}, which {'exists' if exists else '`run` would create'}.")
+            if exists and topic == state.topic:
+                _say("  They are not read here. `run` refuses any learned for other features.")
 
 
 def _few(items: Sequence[object]) -> str:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ Shape = str | int
 """One of the three above, or the length of a vector."""
 
 _RAREST = 0.05
-_STEADY_LENGTH = 0.8
+# The records that differ from a feature's shape are rejected, so they must be few.
+_STEADY = 0.8
 MOST_LEFT_OUT = 2000
+NO_FEATURE = "No field is a feature: see what was left out, and name one in input.features"
 
 
 def matches(path: str, patterns: Iterable[str], scopes: tuple[str, ...]) -> bool:
@@ -93,6 +96,7 @@ class Choice:
             Category.learn(path, map(label, listed(self._columns.cells(path))))
             for path in categories
         ]
+        self._report_slips(shapes, learned)
         if not names and not learned:
             self._say(f"no field of the first records is a feature{self._omissions()}", True)
             return None
@@ -124,15 +128,16 @@ class Choice:
             self.left_out[path] = why
             return None
         if not votes:
-            self._say(f"no warm-up record has {quoted(path)}; check input.features", True)
+            self._say_absent(path, "features")
         return self._vector(path, shape) if isinstance(shape, int) else Source(path)
 
     def _unsteady(self, path: str, votes: Counter[Shape], usable: Counter[Shape]) -> str | None:
-        if usable.total() <= votes.total() / 2:
+        numbers = usable.total()
+        if numbers <= votes.total() / 2 or numbers < _STEADY * (numbers + votes[TEXT]):
             return "text"
-        if usable.total() < _RAREST * self._columns.n:
+        if numbers < _RAREST * self._columns.n:
             return "in few records"
-        if path and max(usable.values()) < _STEADY_LENGTH * usable.total():
+        if path and max(usable.values()) < _STEADY * numbers:
             return "of varying length"
         return None
 
@@ -177,6 +182,18 @@ class Choice:
                 self._say(f"input.{setting} has {quoted(pattern)}, which is no feature", True)
             picked.update(found)
         return sorted(picked)
+
+    def _report_slips(self, shapes: dict[str, Counter[Shape]], learned: list[Category]) -> None:
+        # With a list of features, the other fields were never looked at.
+        for pattern in self._settings.exclude if self._auto else ():
+            if not any(matches(p, [pattern], self._scopes) for p in chain(self.left_out, shapes)):
+                self._say_absent(pattern, "exclude")
+        for category in learned:
+            if not category.common:
+                self._say_absent(category.path, "categories")
+
+    def _say_absent(self, path: str, setting: str) -> None:
+        self._say(f"no warm-up record has {quoted(path)}; check input.{setting}", True)
 
     def _omissions(self) -> str:
         # What the user did not ask for comes first, as the list is cut short.

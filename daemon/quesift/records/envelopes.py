@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -37,6 +38,10 @@ def unwrap(document: Any) -> tuple[Any, tuple[str, ...]] | None:
     if _like_debezium(inner):
         if inner["op"] in _NO_ROW:
             return None
+        if inner["op"] in WRITES and type(inner.get("after")) is str:
+            # The MongoDB connector sends the document as JSON text.
+            with suppress(ValueError, msgspec.DecodeError):
+                inner["after"] = msgspec.json.decode(inner["after"], type=dict)
         if inner["op"] in WRITES and type(inner.get("after")) is dict:
             return document, (scopes[0] + "after.", *scopes)
     if _like_telegraf(inner) and type(inner["fields"]) is dict:

@@ -65,7 +65,9 @@ def role(path: str, values: NDArray[np.float64], entities: NDArray[np.intp]) -> 
 def _is_time(
     words: list[str], is_quantity: bool, values: NDArray[np.float64], entities: NDArray[np.intp]
 ) -> bool:
-    if words[-1].endswith(("timestamp", "datetime")) or words == ["date"]:
+    # Debezium writes a date as a count of days. `sales_to_date` is a quantity.
+    is_date = words[-1] == "date" and words[-2:-1] != ["to"]
+    if is_date or words[-1].endswith(("timestamp", "datetime")):
         return True
     seconds = values / ticks_per_second(values)
     low, middle, high = np.sort(seconds)[np.array([1, 5, 9]) * len(seconds) // 10]

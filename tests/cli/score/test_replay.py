@@ -113,7 +113,15 @@ def test_a_file_with_nothing_scored_says_why(
 
 def test_a_slip_in_a_name_is_noticed_in_json_lines_too(score, tmp_path):
     path = save(tmp_path / "a.jsonl", ROWS)
-    assert "--exclude 'trut' left nothing out" in score(path, "--exclude", "trut").errors
+    assert "no warm-up record has 'trut'" in score(path, "--exclude", "trut").errors
     ran = score(path, "--label", "verdict")
     assert ran.status == 1
     assert "no scored record has the label 'verdict'" in ran.errors
+
+
+@pytest.mark.parametrize("count", [10, 900])
+def test_a_file_with_no_feature_fails_and_says_so(score, tmp_path, count):
+    rows = [{"id": number, "vector": "[0.5, 1.5]"} for number in range(count)]
+    ran = score(save(tmp_path / "a.csv", rows))
+    assert ran.status == 1
+    assert "input.features" in ran.errors.splitlines()[-1]

@@ -36,7 +36,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
     scorer = PartitionScorer(settings, settings.input.topics[0], 0, load_baseline(settings))
     source = RecordFile(arguments.input, _reading(settings, arguments, hidden, scorer))
     summary, outcome_log = Summary(settings, source.name, labels), OutcomeLog()
-    spelling = Spelling(settings, arguments.exclude, labels)
+    spelling = Spelling(settings, labels)
 
     with ExitStack() as outputs:
         # Leaving by an exception removes the unfinished outputs.
@@ -64,7 +64,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
                     report.add(outcomes, truth)
                 advance(summary.records)
 
-        if failure := summary.failure():
+        if failure := summary.failure(scorer.layout):
             raise QuesiftError(failure)
         print(*map(printable, summary.lines()), sep="\n", file=sys.stderr)
         if report:

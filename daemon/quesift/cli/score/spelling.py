@@ -1,6 +1,6 @@
-"""Finds slips in `--label` and `--exclude`, which would let a label reach the detector.
+"""Finds a slip in `--label`, which would let the label reach the detector.
 
-JSON Lines has no header to hold them against, so they are held against the first records.
+JSON Lines has no header to hold it against, so it is held against the first records.
 """
 
 import logging
@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 class Spelling:
     """Looks once, when the features are chosen and a warm-up's worth of records has been read."""
 
-    def __init__(self, settings: Settings, excluded: list[str], labels: Labels | None) -> None:
-        self._settings, self._excluded, self._labels = settings, excluded, labels
+    def __init__(self, settings: Settings, labels: Labels | None) -> None:
+        self._settings, self._labels = settings, labels
         self._records = 0
         self._done = False
 
@@ -35,10 +35,6 @@ class Spelling:
         self._done = True
         if self._labels and not self._labels.seen and isinstance(outcomes.batch, Batch):
             self._missing_label(self._labels.column, layout)
-        if self._settings.input.features == "auto" and not self._settings.state.baseline:
-            for name in self._excluded:
-                if not any(matches(path, [name], ("",)) for path in layout.left_out):
-                    log.warning("--exclude %s left nothing out. Check its spelling.", quoted(name))
 
     def _missing_label(self, label: str, layout: Layout) -> None:
         """Labels may begin later in the file, so it takes a likely slip to stop the run."""

@@ -5,6 +5,8 @@ from collections import Counter
 import numpy as np
 
 from quesift.cli.score.labels import Labels
+from quesift.records.choice import NO_FEATURE
+from quesift.records.layout import Layout
 from quesift.records.outcomes import Outcome, Outcomes
 from quesift.records.rejection import Reason, quoted
 from quesift.settings import Settings
@@ -45,13 +47,15 @@ class Summary:
                 offset = outcomes.batch.offsets[index]
                 self.examples[rejection.reason] = f"record {offset}: {rejection.message}"
 
-    def failure(self) -> str | None:
+    def failure(self, layout: Layout | None) -> str | None:
         """Why the replay counts as failed, if it does."""
         if not self.records:
             return f"{self.source} holds no records."
         if self.outcomes[Outcome.REJECTED] == self.records:
             example = self.examples[self.reasons.most_common(1)[0][0]]
             return f"every record of {self.source} was rejected. For example, {example}"
+        if layout is None and self.outcomes[Outcome.WARMING_UP]:
+            return f"nothing in {self.source} could be scored. {NO_FEATURE}."
         if self.labels and self.scored and not self.labels.accuracy().records:
             return f"no scored record has the label {quoted(self.labels.column)}. Check --label."
         return None
