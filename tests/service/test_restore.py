@@ -103,6 +103,16 @@ def test_without_saved_state_a_restart_keeps_its_place_and_warms_up_again(kafka)
     assert kafka.partitions(scene.state_topic) == 0
 
 
+@pytest.mark.parametrize("version", ["quesift/1", "quesift/2"])
+def test_turning_saved_state_off_says_what_is_dropped(kafka, caplog, version):
+    scene = half_done(kafka)
+    metadata = scene.commit().metadata.replace("quesift/1", version)
+    scene.wire.commit(scene.group, scene.topic, HALF, metadata)
+    daemon = scene.run(state={"enabled": False})
+    assert "because state.enabled is false" in caplog.text
+    assert metric(daemon, "quesift_state_discards_total") == 1
+
+
 def test_latest_skips_history_once_and_never_a_new_partition_or_a_crash(kafka):
     scene = Scene(Wire(kafka.servers), input={"start": "latest"})
     scene.send(RECORDS[:100])

@@ -33,6 +33,8 @@ class _Claim:
     commit: Commit | None
     bookmark: Bookmark | None
     """None unless quesift made the commit, for that very offset."""
+    unreadable: UnusableState | None
+    """What is wrong with a bookmark that is damaged or of a newer format."""
     prefix: bytes
     replay: Replay
     began: float
@@ -69,15 +71,17 @@ class Restorer:
                 yield self._resume(claim, shelf, founders)
 
     def _claim(self, partition: Partition, commit: Commit | None) -> _Claim:
-        bookmark = None
+        bookmark = unreadable = None
         if commit:
-            with suppress(UnusableState):  # _saved_scorer meets it again, and reports it.
+            try:
                 bookmark = read_bookmark(commit.metadata)
+            except UnusableState as error:
+                unreadable = error
             if bookmark and bookmark.offset != commit.offset:
                 bookmark = None
         prefix = key_prefix(str(self.settings.kafka.group_id), partition)
         replay = Replay(prefix, bookmark)
-        return _Claim(partition, commit, bookmark, prefix, replay, time.monotonic())
+        return _Claim(partition, commit, bookmark, unreadable, prefix, replay, time.monotonic())
 
     def _shelf(self, claim: _Claim) -> int:
         """State stays on its shelf when either topic gains partitions."""
@@ -133,8 +137,8 @@ class Restorer:
         return StateLog(claim.prefix, min(CHUNK_BYTES, self.topic.record_bytes // 2))
 
     def _saved_scorer(self, claim: _Claim, state: StateLog) -> PartitionScorer | None:
-        if claim.commit:
-            read_bookmark(claim.commit.metadata)
+        if claim.unreadable:
+            raise claim.unreadable
         if not (claim.bookmark and claim.bookmark.runs):
             return None
 
@@ -162,7 +166,7 @@ class Restorer:
         self.metrics.state_discarded(partition.topic)
 
     def _report_unused(self, claim: _Claim) -> None:
-        if self.topic is None and claim.bookmark and claim.bookmark.runs:
+        if self.topic is None and (claim.unreadable or (claim.bookmark and claim.bookmark.runs)):
             why = "state.enabled is false"
         elif claim.bookmark is None and claim.replay.keys:
             why = "its offset was reset" if claim.commit else "its offset expired or was deleted"
