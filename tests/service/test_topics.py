@@ -45,9 +45,11 @@ def deny(*arguments):
     raise Denied(f"may not: {arguments}")
 
 
-def test_every_topic_that_may_not_be_made_is_named_at_once(cluster, scene, monkeypatch):
-    monkeypatch.setattr(cluster, "create_topic", deny)
-    with pytest.raises(Denied, match=r"(?s)\.scores.*\.rejected.*\.state.*cleanup\.policy"):
+def test_a_topic_that_kafka_will_not_make_comes_with_the_reason_and_a_command(
+    cluster, scene, monkeypatch
+):
+    monkeypatch.setitem(STATE_CONFIG, "segment.bytes", "few")
+    with pytest.raises(Denied, match=r"(?s)segment\.bytes.*--partitions 3 --config cleanup"):
         prepare(cluster, scene)
 
 

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from quesift.transport.embedded import BROKER_VERSION, embedded_broker
-from quesift.transport.interface import Bounds, Commit, Denied, Partition, Unavailable
+from quesift.transport.interface import Bounds, Commit, Partition, TransportError, Unavailable
 from tests.support.kafka import PATIENCE, unique
 from tests.support.transport import numbered
 
@@ -40,8 +40,8 @@ def test_a_created_topic_has_its_settings_and_is_kept_if_created_again(session):
     assert cluster.bounds(Partition(topic, 2)) == Bounds(0, 0)
 
 
-def test_a_topic_that_cannot_be_created_comes_with_the_reason_and_a_command(session):
-    with pytest.raises(Denied, match=r"(?s)segment\.bytes.*--partitions 2 --config segment"):
+def test_a_topic_that_cannot_be_created_comes_with_the_reason(session):
+    with pytest.raises(TransportError, match=r"create the topic.*segment\.bytes"):
         session.cluster.create_topic(unique(), 2, {"segment.bytes": "few"})
 
 

@@ -1,6 +1,7 @@
 import base64
 import json
 import logging
+import re
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -9,6 +10,7 @@ import pytest
 from confluent_kafka import admin
 
 from quesift.service.daemon import Daemon
+from quesift.service.topics import STATE_CONFIG
 from quesift.settings import Settings
 from quesift.transport.interface import Denied, Refused, Unavailable
 from tests.support.kafka import PATIENCE, Kafka, unique
@@ -168,10 +170,8 @@ def test_each_missing_permission_is_named(secured, kafka):
         cluster.partitions(hidden)
     with pytest.raises(Denied, match=f"settings of the topic {topic}"):
         cluster.topic_config(topic)
-    with pytest.raises(
-        Denied, match=r"--topic new --partitions 3 --config cleanup\.policy=compact"
-    ):
-        cluster.create_topic("new", 3, {"cleanup.policy": "compact"})
+    with pytest.raises(Denied, match="create the topic new"):
+        cluster.create_topic("new", 1, {})
     with pytest.raises(Denied, match="transactional ids"):
         session.producer("mine")
     with pytest.raises(Denied, match=f"{group}.*Read on the group"):
@@ -187,7 +187,36 @@ def test_each_missing_permission_is_named(secured, kafka):
     session.publish(hidden, [b"v"])
 
 
-def test_the_permissions_in_the_manual_are_enough(own_broker, kafka, folder, client):
+@pytest.fixture
+def as_bob(own_broker, folder, client):
+    """Gives the settings of a daemon that reads a topic as Bob."""
+    connection = login("bob") | {
+        "bootstrap_servers": f"127.0.0.1:{own_broker.ports['SASL']}",
+        "tls_ca_file": folder / "authority.crt",
+        "client": client,
+        "delivery": "exactly_once",
+    }
+    return lambda topic: Settings.model_validate(
+        {"kafka": connection, "input": {"topics": [topic]}, "metrics": {"listen": "127.0.0.1:0"}}
+    )
+
+
+def test_every_topic_that_may_not_be_made_or_seen_comes_with_its_command(kafka, as_bob):
+    topic = kafka.topic(3)
+    allow(kafka, "topic", topic, "read")
+    allow(kafka, "topic", f"{topic}.rejected", "write")
+    with pytest.raises(Denied) as refusal, Daemon(as_bob(topic)):
+        pass
+    commands = re.findall(r"kafka-topics\.sh .* --create --topic (.*)", str(refusal.value))
+    assert commands == [
+        f"{topic}.scores --partitions 3",
+        f"{topic}.rejected --partitions 3",
+        f"quesift.{topic}.state --partitions 3"
+        + "".join(f" --config {key}={value}" for key, value in STATE_CONFIG.items()),
+    ]
+
+
+def test_the_permissions_in_the_manual_are_enough(kafka, as_bob):
     topic = kafka.topic()
     group = f"quesift.{topic}"
     kafka.produce(topic, [b"[1, 2]", b"not JSON"])
@@ -196,18 +225,9 @@ def test_the_permissions_in_the_manual_are_enough(own_broker, kafka, folder, cli
     allow(kafka, "topic", f"{topic}.", "write", "describe_configs", "create", pattern="prefixed")
     allow(kafka, "topic", f"{group}.state", "read", "write", "describe_configs", "create")
     allow(kafka, "transactional_id", f"{group}.", "write", pattern="prefixed")
-    connection = login("bob") | {
-        "bootstrap_servers": f"127.0.0.1:{own_broker.ports['SASL']}",
-        "tls_ca_file": folder / "authority.crt",
-        "client": client,
-        "delivery": "exactly_once",
-    }
-    settings = Settings.model_validate(
-        {"kafka": connection, "input": {"topics": [topic]}, "metrics": {"listen": "127.0.0.1:0"}}
-    )
     for answered in (2, 3):  # The second start restores the state.
         seen = []
-        with Daemon(settings, seen.append) as daemon:
+        with Daemon(as_bob(topic), seen.append) as daemon:
             eventually(lambda seen=seen, daemon=daemon: daemon.turn() or seen, "an outcome")
         assert kafka.committed(group, topic) == answered
         kafka.produce(topic, [b"[3, 4]"])

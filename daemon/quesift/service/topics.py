@@ -6,7 +6,13 @@ from typing import NamedTuple
 from quesift.errors import QuesiftError
 from quesift.service.waiting import Waiting
 from quesift.settings import Settings
-from quesift.transport.interface import MAX_RECORD_BYTES, Cluster, Denied
+from quesift.transport.interface import (
+    MAX_RECORD_BYTES,
+    Cluster,
+    Denied,
+    TransportError,
+    Unavailable,
+)
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +23,7 @@ STATE_CONFIG = {
     "segment.ms": str(10 * 60 * 1000),
     "delete.retention.ms": str(60 * 60 * 1000),
 }
+_ACCESS = "quesift needs Write on each topic that it writes to, and Read on the state topic too."
 _LONGEST_SEGMENT_MS = 24 * 60 * 60 * 1000
 _LARGEST_SEGMENT = 256 * 1024 * 1024
 # A broker measures the batch round a record, after a compression that may not have helped.
@@ -51,7 +58,7 @@ def input_partitions(cluster: Cluster, topic: str) -> int:
 
 
 def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> Topics:
-    """Raises one error that names every topic it may not create, with the settings each needs."""
+    """Raises one error that names every topic it may not see or create, with its settings."""
     width = max(input_partitions(cluster, topic) for topic in settings.input.topics)
     output = settings.output
     state = settings.state.topic if settings.state.enabled else None
@@ -59,22 +66,34 @@ def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> To
     topics, refusals = {}, []
     for name in filter(None, names):
         waiting.beat()
-        count = cluster.partitions(name)
-        if count is None:
-            try:
-                cluster.create_topic(name, width, STATE_CONFIG if name == state else {})
-            except Denied as error:
-                refusals.append(str(error))
-                continue
-            log.info("Created the topic %s", name)
-            count = cluster.partitions(name) or width
-        topics[name] = Topic(name, count, record_bytes(cluster, name, name == state))
+        config = STATE_CONFIG if name == state else {}
+        try:
+            count = cluster.partitions(name) or _create(cluster, name, width, config)
+        except Unavailable:
+            raise
+        except TransportError as error:
+            # To a user with no right to a topic, Kafka does not even say whether it exists.
+            options = "".join(f" --config {key}={value}" for key, value in config.items())
+            refusals.append(
+                f"{error}\nUnless it exists, create it: kafka-topics.sh --bootstrap-server "
+                f"{settings.kafka.bootstrap_servers} --create --topic {name} "
+                f"--partitions {width}{options}"
+            )
+        else:
+            topics[name] = Topic(name, count, record_bytes(cluster, name, name == state))
     if refusals:
-        raise Denied("\n".join(refusals))
+        raise Denied("\n".join([*refusals, _ACCESS]))
     results, dead_letters, incidents, saved = (topics[name] if name else None for name in names)
     assert results
     assert dead_letters
     return Topics(results, dead_letters, incidents, saved)
+
+
+def _create(cluster: Cluster, topic: str, partitions: int, config: dict[str, str]) -> int:
+    """Returns how many partitions it has, as another replica may have been first."""
+    cluster.create_topic(topic, partitions, config)
+    log.info("Created the topic %s", topic)
+    return cluster.partitions(topic) or partitions
 
 
 def record_bytes(cluster: Cluster, topic: str, is_state: bool) -> int:

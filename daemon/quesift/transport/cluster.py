@@ -10,7 +10,7 @@ from quesift.records.batch import Batch
 from quesift.settings.kafka import KafkaSettings
 from quesift.transport.client import Client
 from quesift.transport.failures import Failure, Kind
-from quesift.transport.interface import Bounds, Denied, Partition, TransportError, Unavailable
+from quesift.transport.interface import Bounds, Partition, Unavailable
 
 T = TypeVar("T")
 _PAUSE = 0.05
@@ -46,19 +46,9 @@ class BaseCluster(Client):
 
     def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         task = f"create the topic {topic}"
-        try:
-            self._request(
-                task, lambda: self._create(topic, partitions, config), unless=Kind.TOPIC_EXISTS
-            )
-        except Unavailable:
-            raise
-        except TransportError as error:
-            options = "".join(f" --config {key}={value}" for key, value in config.items())
-            raise Denied(
-                f"{error}\nOr create it yourself: kafka-topics.sh --bootstrap-server "
-                f"{self._settings.bootstrap_servers} --create --topic {topic} "
-                f"--partitions {partitions}{options}"
-            ) from None
+        self._request(
+            task, lambda: self._create(topic, partitions, config), unless=Kind.TOPIC_EXISTS
+        )
         self._request(task, lambda: self._partitions(topic), awaiting=Kind.NO_TOPIC)
 
     def topic_config(self, topic: str) -> dict[str, str]:
