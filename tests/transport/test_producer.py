@@ -2,6 +2,7 @@ import os
 from unittest.mock import MagicMock
 
 import pytest
+from kafka.errors import KafkaTimeoutError
 from kafka.partitioner import murmur2
 
 from quesift.transport.interface import (
@@ -11,6 +12,7 @@ from quesift.transport.interface import (
     Partition,
     Refused,
     TransportError,
+    Unavailable,
 )
 from tests.support.kafka import PATIENCE, unique
 from tests.support.transport import numbered
@@ -159,6 +161,14 @@ def test_a_transaction_that_timed_out_is_aborted(kafka, open_session, pipeline):
     assert producer.flush(PATIENCE)
     session.publish(output, [b"after"])
     assert values(kafka, output, 1) == [b"after"]
-    with pytest.raises(Aborted):
+    with pytest.raises(Aborted, match=r"longer than kafka\.transaction_timeout"):
         producer.commit({source: Commit(1)}, consumer)
     assert consumer.committed([source]) == {}
+
+
+@pytest.mark.parametrize("client", ["kafka-python"])
+def test_transactions_that_cannot_start_name_the_likely_cause(session, monkeypatch):
+    silence = MagicMock(side_effect=KafkaTimeoutError)
+    monkeypatch.setattr("kafka.KafkaProducer.init_transactions", silence)
+    with pytest.raises(Unavailable, match=r"transaction\.state\.log\.replication\.factor"):
+        session.producer(unique())

@@ -20,6 +20,7 @@ from quesift.transport.interface import (
     Partition,
     Refused,
     TransportError,
+    Unavailable,
 )
 from quesift.transport.tuning import BACKLOG_BYTES, METADATA_AGE_MS
 
@@ -37,6 +38,7 @@ class BaseProducer(Client):
         self._settings = settings
         self._transactional = transactional
         self._in_transaction = False
+        self._transaction_began = 0.0
         self._offsets_sent = False
         self._membership: object = None
         self._error: TransportError | None = None
@@ -94,8 +96,8 @@ class BaseProducer(Client):
         done = self._records - self._undelivered()
         self._stalled_for = self._stalled_for + waited if done == self._done else 0.0
         self._done = done
-        if self._stalled_for > STALL_SECONDS and self._error is None:
-            self._error = Aborted(f"Kafka has taken no record for {STALL_SECONDS:g} s.")
+        if self._stalled_for > STALL_SECONDS:
+            self._abort(f"Kafka has taken no record for {STALL_SECONDS:g} s")
 
     def commit(self, offsets: Mapping[Partition, Commit], consumer: Consumer) -> None:
         self._raise_if_failed()
@@ -111,8 +113,23 @@ class BaseProducer(Client):
         self._in_transaction = self._offsets_sent = False
         self._membership = None
 
+    def _start_transactions(self, transactional_id: str, initialise: Callable[[], None]) -> None:
+        """The constructor's last step, so it closes the producer if it fails."""
+        try:
+            with self._trying(f"start transactions as {transactional_id}"):
+                initialise()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Unavailable):
+                raise Unavailable(
+                    f"{error} Transactions need at least as many brokers as their "
+                    "transaction.state.log.replication.factor."
+                ) from None
+            raise
+
     def _open_transaction(self) -> None:
         if self._transactional and not self._in_transaction:
+            self._transaction_began = time.monotonic()
             self._begin()
             self._in_transaction = True
 
@@ -125,8 +142,7 @@ class BaseProducer(Client):
                 raise
             if failure.kind in (Kind.FORBIDDEN, Kind.LOGIN) or self._may_repeat(error):
                 raise failure.error(self._settings, "commit the transaction") from None
-            self._error = Aborted(f"The transaction failed: {failure.text}")
-            raise self._error from None
+            raise self._abort(f"The transaction failed: {failure.text}") from None
 
     def _partition_count(self, topic: str) -> int:
         count, due = self._counts.get(topic, (0, 0.0))
@@ -139,14 +155,26 @@ class BaseProducer(Client):
 
     def _refuse(self, topic: str, failure: Failure) -> None:
         """Keep the first failure: later ones are usually its echoes."""
-        if self._error is None:
-            aborted = self._transactional and failure.kind not in _THE_RECORDS_FAULT
-            message = f"Kafka refused a record for the topic {topic}: {failure.text}"
-            self._error = Aborted(message) if aborted else Refused(message)
+        message = f"Kafka refused a record for the topic {topic}: {failure.text}"
+        if self._transactional and failure.kind not in _THE_RECORDS_FAULT:
+            self._abort(message)
+        else:
+            self._error = self._error or Refused(message)
+
+    def _abort(self, why: str) -> TransportError:
+        """Kafka reports a transaction that timed out as if another producer had fenced this one."""
+        why, age = why.rstrip("."), time.monotonic() - self._transaction_began
+        if self._in_transaction and age > self._settings.transaction_timeout:
+            why += f". The transaction lasted {age:.0f} s, longer than kafka.transaction_timeout"
+        self._error = self._error or Aborted(f"{why}.")
+        return self._error
 
     def _raise_if_failed(self) -> None:
         if self._error:
             raise self._error
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     @abstractmethod
     def _count(self, topic: str, timeout: float) -> int: ...

@@ -14,6 +14,7 @@ from kafka import KafkaProducer, errors
 from quesift.records.batch import Headers
 from quesift.settings.kafka import KafkaSettings
 from quesift.transport import tuning
+from quesift.transport.failures import Failure
 from quesift.transport.interface import Commit, Partition
 from quesift.transport.kafka_python.consumer import theirs
 from quesift.transport.kafka_python.library import KafkaPythonClient, build, describe
@@ -66,13 +67,8 @@ class KafkaPythonProducer(KafkaPythonClient, BaseProducer):
                 "retry_backoff_ms": 20,
             },
         )
-        if self._transactional:
-            try:
-                with self._trying(f"start transactions as {transactional_id}"):
-                    self._client.init_transactions()
-            except BaseException:
-                self.close()
-                raise
+        if transactional_id is not None:
+            self._start_transactions(transactional_id, self._client.init_transactions)
 
     def close(self) -> None:
         if self._in_transaction and self._request is None:
@@ -125,7 +121,7 @@ class KafkaPythonProducer(KafkaPythonClient, BaseProducer):
         if error := next(filter(None, map(_EXCEPTION, futures)), None):
             self._refuse(topic, describe(error))
 
-    def _refuse(self, topic: str, failure: Any) -> None:
+    def _refuse(self, topic: str, failure: Failure) -> None:
         """After one refusal the library fails each send with an error that hides the cause."""
         for earlier, futures in self._receipts:
             if error := next(filter(None, map(_EXCEPTION, futures)), None):

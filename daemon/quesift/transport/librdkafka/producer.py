@@ -13,7 +13,7 @@ from quesift.records.batch import Headers
 from quesift.settings.kafka import KafkaSettings
 from quesift.transport import tuning
 from quesift.transport.failures import Failure, Kind
-from quesift.transport.interface import Aborted, Commit, Partition
+from quesift.transport.interface import Commit, Partition
 from quesift.transport.librdkafka.consumer import theirs
 from quesift.transport.librdkafka.library import (
     LibrdkafkaClient,
@@ -56,13 +56,10 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
                 config["socket.timeout.ms"], config["transaction.timeout.ms"] - 100
             )
         self._client: Any = Producer(config)
-        if self._transactional:
-            try:
-                with self._trying(f"start transactions as {transactional_id}"):
-                    self._client.init_transactions(settings.timeout)
-            except BaseException:
-                self.close()
-                raise
+        if transactional_id is not None:
+            self._start_transactions(
+                transactional_id, lambda: self._client.init_transactions(settings.timeout)
+            )
 
     def close(self) -> None:
         # The library's own close() would wait for every delivery. Its last reference ends it too.
@@ -127,8 +124,7 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
         send, timeout = self._client.send_offsets_to_transaction, self._settings.timeout
         request = in_background(lambda: send(theirs(offsets), membership, timeout))
         if not wait([request], timeout + 1).done:
-            self._error = Aborted(f"The transaction's offsets got no answer in {timeout:g} s.")
-            raise self._error
+            raise self._abort(f"The transaction's offsets got no answer in {timeout:g} s")
         request.result()
 
     def _commit(self) -> None:
