@@ -80,6 +80,21 @@ def test_a_late_answer_is_not_taken_for_the_present_commit(kafka, session, monke
     assert consumer.committed([partition]) == {partition: Commit(2)}
 
 
+@pytest.mark.parametrize("client", ["kafka-python"])
+def test_no_socket_is_closed_under_the_thread_that_reads_it(kafka, session, monkeypatch):
+    consumer = session.member(kafka.topic()).joined().consumer
+    connections, reading = consumer._reader.network._manager, []
+    thread, close = connections.loop._io_thread, connections.close
+
+    def noting(node_id=None):
+        reading.append(thread.is_alive())
+        close(node_id)
+
+    monkeypatch.setattr(connections, "close", noting)
+    consumer.close()
+    assert reading[-1] is False
+
+
 def test_each_batch_is_of_one_partition_of_one_topic(kafka, session):
     topics = [kafka.topic(2), kafka.topic(2)]
     for topic in topics:

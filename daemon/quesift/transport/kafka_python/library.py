@@ -100,6 +100,12 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
         except errors.KafkaConnectionError:
             return False
 
+    def close(self, node_id: object = None) -> None:
+        """The library closes sockets while its thread may be reading them, and logs a traceback."""
+        if node_id is None:
+            self._net.stop()
+        super().close(node_id)
+
 
 def build(make: Callable[..., Any], config: dict[str, Any]) -> tuple[Any, Any]:
     """A client and its network layer, whose thread a failed constructor would leave running."""
