@@ -11,7 +11,7 @@ from quesift.service.scorer import PartitionScorer
 from tests.support.kafka import local_kafka
 from tests.support.registry import MockRegistry
 from tests.support.replica import eventually
-from tests.support.scene import Scene, crashing, metric, samples, turn_until
+from tests.support.scene import Scene, crashing, has_partitions, metric, samples, turn_until
 from tests.support.traffic import Record, is_bad, traffic
 from tests.support.wire import Wire
 
@@ -94,6 +94,20 @@ def test_a_deleted_input_topic_is_not_taken_for_a_quiet_one(kafka, client, monke
         kafka.admin.delete_topics([quiet])[quiet].result()
         with pytest.raises(QuesiftError, match=quiet):
             turn_until(daemon, lambda: False)
+
+
+def test_a_replica_is_not_ready_until_the_group_takes_it_in(kafka, client, caplog):
+    scene = Scene(Wire(kafka.servers))
+    # kafka-python rejoins only while it is polled, so the first can hold the rebalance up.
+    with scene.daemon(kafka={"client": "kafka-python"}) as first:
+        turn_until(first, lambda: has_partitions(first))
+        with scene.daemon(kafka={"client": client, "timeout": "1s"}) as second:
+            second.turn()
+            assert second.health.readiness() == (False, f"joining the group {scene.group}")
+            turn_until(second, lambda: f"a place in the group {scene.group}" in caplog.text)
+            assert not second.health.readiness()[0]
+            turn_until(second, lambda: first.turn() or second.health.readiness()[0])
+            assert not has_partitions(second)
 
 
 def serve(daemon):

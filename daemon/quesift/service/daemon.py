@@ -30,6 +30,10 @@ log = logging.getLogger(__name__)
 _GAUGE_SECONDS = 1.0
 _REGISTRY_RETRY_SECONDS = 1.0
 _SILENCE_SECONDS = 30.0
+_WHY_NOT_JOINED = (
+    "Another member may be dead or hung, or the group may have no coordinator, as when there are "
+    "fewer brokers than offsets.topic.replication.factor"
+)
 
 
 class Daemon:
@@ -52,6 +56,7 @@ class Daemon:
         self._unrestored: set[Partition] = set()
         self._restoring: Generator[Owned | None, None, None] | None = None
         self._stalled: dict[Partition, float] = {}  # When to ask the registry again.
+        self._joining_since = math.inf
         self._gauges_due = 0.0
         self._heard = dict.fromkeys(settings.input.topics, time.monotonic())
 
@@ -184,10 +189,14 @@ class Daemon:
 
     def _report(self) -> None:
         self._waiting.beat()
+        joined = self._consumer.joined
+        self._joining_since = math.inf if joined else min(self._joining_since, time.monotonic())
         if self._stalled:
             self._waiting.held_up("the Schema Registry")
         elif not self._consumer.connected:
             self._waiting.held_up(f"Kafka at {self._settings.kafka.bootstrap_servers}")
+        elif not joined:
+            self._report_joining()
         elif self._unrestored:
             self.health.waiting("restoring state")
         else:
@@ -199,6 +208,14 @@ class Daemon:
                 self.metrics.models(*partition, owned.scorer.status())
                 if partition in lags:
                     self.metrics.lag(*partition, lags[partition])
+
+    def _report_joining(self) -> None:
+        """Every start takes a few seconds to join, which are not worth a warning."""
+        kafka = self._settings.kafka
+        if time.monotonic() - self._joining_since < kafka.timeout:
+            self.health.waiting(f"joining the group {kafka.group_id}")
+        else:
+            self._waiting.held_up(f"a place in the group {kafka.group_id}", _WHY_NOT_JOINED)
 
     @contextmanager
     def _recovery(self) -> Iterator[None]:

@@ -24,6 +24,10 @@ class BaseConsumer(Client):
         """Partitions whose position the library has yet to be told."""
         self._limit = 4  # Until records have shown their size.
 
+    @property
+    def joined(self) -> bool:
+        return bool(self._owned or (self._owner and not self._dropped()))
+
     def poll(self, timeout: float) -> list[Batch]:
         with self._trying(self._task):
             self._moved = {p for p in self._moved if not self._start(p, self._positions[p])}
@@ -99,6 +103,7 @@ class BaseConsumer(Client):
                 self._release(leaving)
 
     def _lose_all(self) -> None:
+        self._owner = None
         if lost := sorted(self._owned):
             self._release(lost)
             self._listener.lost(lost)

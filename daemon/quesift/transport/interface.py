@@ -93,6 +93,10 @@ class Consumer(Protocol):
     def connected(self) -> bool:
         """Whether any broker was within reach at the last poll. Does not wait."""
 
+    @property
+    def joined(self) -> bool:
+        """Whether the group has taken it in, with or without partitions. Does not wait."""
+
     def poll(self, timeout: float) -> list[Batch]:
         """Return what has arrived, one batch a partition, waiting only while there is nothing.
 
@@ -174,10 +178,7 @@ class Cluster(Protocol):
         """How many the topic has, or None if there is no such topic. Never creates it."""
 
     def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        """Create it with the brokers' default replication, unless it exists, and wait for it.
-
-        Denied says what to create by hand.
-        """
+        """Create it with the brokers' default replication, unless it exists, and wait for it."""
 
     def topic_config(self, topic: str) -> dict[str, str]:
         """The topic's settings, such as `cleanup.policy`. Empty if the broker has none."""
