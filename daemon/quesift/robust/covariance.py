@@ -1,5 +1,6 @@
 """A weighted covariance that is multiplied by, rather than built."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from math import sqrt
 
@@ -7,6 +8,8 @@ import numpy as np
 
 # Up to this size a Gram matrix costs less than a few products with the rows.
 SMALL = 256
+# A slab of this many values stays in the processor's cache, but fewer rows than this waste calls.
+SLAB_VALUES, SLAB_ROWS = 32_768, 32
 
 
 class Covariance:
@@ -45,8 +48,17 @@ class Covariance:
         """C block, for a block of shape (d, m)."""
         if self.width <= SMALL and not self.wide:
             return np.asarray(self.gram @ block)
-        # BLAS is faster with the thin operand on the left.
-        return np.asarray(block.T @ self.root.T @ self.root).T
+        block = np.ascontiguousarray(block)
+        total = np.zeros(block.shape[::-1], block.dtype)
+        for slab in slabs(self.root):
+            total += (slab @ block).T @ slab
+        return total.T
+
+
+def slabs(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows, a few at a time, so that several passes over them read memory once."""
+    step = max(SLAB_ROWS, SLAB_VALUES // rows.shape[1])
+    return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
 def as_rows(rows: np.ndarray) -> np.ndarray:
