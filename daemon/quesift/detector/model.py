@@ -12,7 +12,7 @@ from quesift.detector.adoption import Adoption, Pace, Spell
 from quesift.detector.clock import Clock
 from quesift.detector.context import HISTORY
 from quesift.detector.state import flatten, unflatten
-from quesift.detector.tiles import TILE, padded, whole
+from quesift.detector.tiles import SPAN_VALUES, TILE, padded, span
 from quesift.detector.tracker import Tracker
 from quesift.detector.verdicts import Status, Tally, Verdicts
 from quesift.detector.warmup import Warmup
@@ -20,8 +20,6 @@ from quesift.detector.watch import Watch
 from quesift.settings.detector import DetectorSettings
 
 DAY = 86_400
-# The most rows, and values, scored in one go: more would leave the processor's cache.
-SPAN_ROWS, SPAN_VALUES = 2048, 131_072
 # Without times, a long stream is thinned to one row in this many.
 UNTIMED_STRIDE = 16
 # While adoption is in question, reviews are at most this many seconds apart.
@@ -60,7 +58,7 @@ class Detector:
             raise ValueError("a detector needs at least one feature")
         self.width = width
         self.settings = settings or DetectorSettings()
-        self._span = whole(min(SPAN_ROWS, SPAN_VALUES / width))
+        self._span = span(width)
         self._memory = Memory(np.zeros((0, width)), Warmup(np.zeros((0, width))), daily)
 
     def process(self, rows: ArrayLike, times: ArrayLike | None = None) -> Verdicts:

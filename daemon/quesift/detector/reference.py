@@ -12,7 +12,7 @@ from quesift.detector.geometry import NEAREST, PEAK, PUSH, Geometry
 from quesift.detector.probe import Probe
 from quesift.detector.scale import Scale
 from quesift.detector.space import Space, memory_of
-from quesift.detector.tiles import padded
+from quesift.detector.tiles import spans
 from quesift.detector.wild import find_wild
 from quesift.detector.window import Window, held_out
 
@@ -169,6 +169,6 @@ def _filled(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _lines(geometry: Geometry, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """For any number of levelled rows: their lines, and which values were missing."""
-    points, missing = geometry.space.points(padded(rows))
-    lines = geometry.measure(points).lines[:, : len(rows)]
-    return lines, None if missing is None else missing[: len(rows)]
+    lines = [geometry.measure(geometry.space.points(part)[0]).lines for part in spans(rows)]
+    missing = np.isnan(rows)
+    return np.hstack(lines)[:, : len(rows)], missing if missing.any() else None

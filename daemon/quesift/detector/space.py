@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from quesift.detector.scale import Scale
-from quesift.detector.tiles import TILE, padded
+from quesift.detector.tiles import TILE, padded, spans
 from quesift.detector.whitening import RANK, Whitening
 from quesift.robust import que_filter
 from quesift.robust.covariance import squared_lengths
@@ -49,7 +49,7 @@ class Space:
 
     def locate(self, rows: np.ndarray) -> np.ndarray:
         """The points of any number of rows."""
-        return self.points(padded(rows))[0][: len(rows)]
+        return np.concatenate([self.points(part)[0] for part in spans(rows)])[: len(rows)]
 
     def rows(self, points: np.ndarray) -> np.ndarray:
         return self.scale.invert(points / self.weights + self.mean)

@@ -5,9 +5,13 @@ on the scoring path therefore has the same shape, with each row in the same plac
 input was batched. That makes results equal to the last bit.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 TILE = 32
+# The most rows, and values, worked on in one go: more would leave the processor's cache.
+SPAN_ROWS, SPAN_VALUES = 2048, 131_072
 
 
 def product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -20,6 +24,16 @@ def padded(rows: np.ndarray) -> np.ndarray:
     """The rows, then copies of the last up to the end of a tile."""
     short = -len(rows) % TILE
     return np.concatenate([rows, rows[-1:].repeat(short, axis=0)]) if short else rows
+
+
+def span(width: int) -> int:
+    return whole(min(SPAN_ROWS, SPAN_VALUES / width))
+
+
+def spans(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Any number of rows, a span at a time, the last one padded."""
+    step = span(rows.shape[1])
+    return (padded(rows[start : start + step]) for start in range(0, len(rows), step))
 
 
 def whole(count: float) -> int:

@@ -5,7 +5,7 @@ import numpy as np
 from quesift.detector.geometry import peaks
 from quesift.detector.neighbours import squared_distances
 from quesift.detector.space import Space
-from quesift.detector.tiles import padded
+from quesift.detector.tiles import spans
 from quesift.robust.covariance import squared_lengths
 
 # The fence stands this many e-folds along the fitted tail, and never nearer than this.
@@ -37,8 +37,9 @@ def find_wild(
     if rare.any():
         # The usual yes of a rare yes/no feature is far out once whitened, and is normal.
         points = points * ~(rare & (np.abs(points) < 2))
-    whitened = np.sqrt(space.whitening.lengths(padded(points)))[: len(points)]
-    wild, highest = np.zeros(len(points), bool), peaks(points)
+    measured = [(np.sqrt(space.whitening.lengths(part)), peaks(part)) for part in spans(points)]
+    whitened, highest = np.hstack(measured)[:, : len(points)]
+    wild = np.zeros(len(points), bool)
     for distances in (whitened, highest):
         # Fitted rows look nearer than new ones, and the held-out rows are few.
         wild |= distances > max(_fence(distances), _fence(distances[held]), NEAREST_FENCE)
