@@ -107,3 +107,13 @@ def test_a_logarithm_shows_a_fall_that_a_long_tail_would_hide():
     assert flagged_share(results[400:-1]) < 0.005
     assert blamed(results[-1])["value"] == 5
     assert 5e3 < blamed(results[-1])["expected"] < 1e5
+
+
+@SEEDS
+def test_a_missing_category_is_no_alarm(seed):
+    rng = np.random.default_rng(seed)
+    records = [{"x": rng.normal(), "kind": "abc"[rng.integers(3)]} for _ in range(4000)]
+    for record in records[1500::100]:
+        del record["kind"]
+    results = stream_with(categories=["kind"]).send(records)
+    assert flagged_share(results[1500::100]) <= 0.04

@@ -3,7 +3,6 @@
 import numpy as np
 
 from quesift.detector.geometry import Geometry
-from quesift.detector.tiles import product
 from quesift.robust.covariance import squared_lengths
 
 # A value this many spreads out is no guide to what the others should be.
@@ -29,9 +28,7 @@ def explain(
     surprise = (points - expected) ** 2 * precision
     vague = wanted & (squared_lengths(surprise) < TELLING**2)
     if vague.any():
-        along, _ = whitening.split(points, squared_lengths(points))
-        centres = geometry.neighbours.nearest(along) * np.sqrt(whitening.variances)
-        nearest = product(centres, whitening.basis.T)
+        nearest = geometry.nearest(points)
         gaps = (points - nearest) ** 2 * precision
         apart = vague & (squared_lengths(gaps) > 0.1 * squared_lengths(surprise) + 0.001)
         expected[apart], surprise[apart] = nearest[apart], gaps[apart]

@@ -8,7 +8,7 @@ import numpy as np
 from quesift.detector.focus import Focus
 from quesift.detector.neighbours import Neighbours
 from quesift.detector.space import Space, lowest
-from quesift.detector.tiles import product
+from quesift.detector.tiles import product, tiles_with
 from quesift.robust.covariance import squared_lengths
 
 # The lines of `Measures`.
@@ -74,8 +74,25 @@ class Geometry:
         push = whitening.whiten(odd.sum(axis=0) / max(len(odd), 1))
         return cls(space, neighbours, focus, push[:, None], reach)
 
-    def measure(self, points: np.ndarray) -> Measures:
-        """For whole tiles of points."""
+    def nearest(self, points: np.ndarray) -> np.ndarray:
+        """The centre nearest to each of whole tiles of points."""
+        whitening = self.space.whitening
+        along, _ = whitening.split(points, squared_lengths(points))
+        centres = self.neighbours.nearest(along) * np.sqrt(whitening.variances)
+        return product(centres, whitening.basis.T)
+
+    def measure(self, points: np.ndarray, missing: np.ndarray | None) -> Measures:
+        """For whole tiles of points, and which of their values are imputed."""
+        measures = self._measure(points)
+        if missing is not None:
+            # A mean may lie between modes, as a category's does, and that is no isolation.
+            rows = tiles_with(missing)
+            some, gaps, isolation = points[rows], missing[rows], measures.lines[NEAREST]
+            snapped = self._measure(np.where(gaps, self.nearest(some), some)).lines[NEAREST]
+            isolation[rows] = np.minimum(isolation[rows], snapped)
+        return measures
+
+    def _measure(self, points: np.ndarray) -> Measures:
         plain = squared_lengths(points)
         along, outside = self.space.whitening.split(points, plain)
         whitened = squared_lengths(along) + outside

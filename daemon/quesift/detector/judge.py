@@ -12,7 +12,7 @@ from quesift.detector.geometry import Measures
 from quesift.detector.level import Level
 from quesift.detector.reference import Reference
 from quesift.detector.regimes import Regimes
-from quesift.detector.tiles import TILE
+from quesift.detector.tiles import TILE, tiles_with
 
 # What a foreign regime adds to the scores of its rows.
 FOREIGN_LIFT = 4.0
@@ -62,7 +62,7 @@ class Judge:
         """Score whole tiles of input rows, the first at place `start`. Changes nothing."""
         levelled = self.level.remove(rows, start)
         points, missing = self.reference.space.points(levelled)
-        measures = self.reference.geometry.measure(points)
+        measures = self.reference.geometry.measure(points, missing)
         distances = self.reference.gauge(measures.lines, missing)
         own, wild = self.reference.scores(distances, local=self.daily)
         que = measures.que
@@ -101,7 +101,7 @@ class Judge:
         """For the rows at these indices: the blame, its total, and the expected input values."""
         wanted = np.zeros(len(judged.score), bool)
         wanted[flagged] = True
-        in_tiles = np.flatnonzero(wanted.reshape(-1, TILE).any(axis=1).repeat(TILE))
+        in_tiles = tiles_with(wanted)
         missing = None if judged.missing is None else judged.missing[in_tiles]
         blame, surprise, expected = explain(
             judged.points[in_tiles], missing, wanted[in_tiles], self.reference.geometry

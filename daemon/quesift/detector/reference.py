@@ -169,6 +169,6 @@ def _filled(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _lines(geometry: Geometry, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """For any number of levelled rows: their lines, and which values were missing."""
-    lines = [geometry.measure(geometry.space.points(part)[0]).lines for part in spans(rows)]
+    lines = [geometry.measure(*geometry.space.points(part)).lines for part in spans(rows)]
     missing = np.isnan(rows)
     return np.hstack(lines)[:, : len(rows)], missing if missing.any() else None

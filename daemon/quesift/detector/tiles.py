@@ -26,6 +26,11 @@ def padded(rows: np.ndarray) -> np.ndarray:
     return np.concatenate([rows, rows[-1:].repeat(short, axis=0)]) if short else rows
 
 
+def tiles_with(wanted: np.ndarray) -> np.ndarray:
+    """The indices of the rows of every tile that has a `wanted` row or value."""
+    return np.flatnonzero(wanted.reshape(len(wanted) // TILE, -1).any(axis=1).repeat(TILE))
+
+
 def span(width: int) -> int:
     return whole(min(SPAN_ROWS, SPAN_VALUES / width))
 
