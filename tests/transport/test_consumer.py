@@ -279,7 +279,7 @@ def test_a_member_that_was_dropped_commits_nothing(kafka, open_session, transact
     assert member.consumer.committed(list(offsets)) == {}
 
 
-def test_a_member_dropped_while_it_rejoins_is_told_so(kafka, open_session):
+def test_a_member_dropped_while_it_rejoins_is_told_so(kafka, open_session, client):
     topic, group = kafka.topic(2), unique()
     first, slow, last = (
         open_session(kafka.servers, group_id=group, session_timeout=3) for _ in range(3)
@@ -290,6 +290,8 @@ def test_a_member_dropped_while_it_rejoins_is_told_so(kafka, open_session):
     newcomer = last.member(topic)
     end = time.monotonic() + 1.5
     first.until(lambda: time.monotonic() > end, newcomer)
+    if client == "kafka-python":  # It reads nothing meanwhile, even of the partitions it keeps.
+        first.until(lambda: not first.consumer.joined, newcomer)
     first.events.clear()
     had = sorted(first.owned)
     expel(kafka, group)

@@ -95,7 +95,7 @@ class Consumer(Protocol):
 
     @property
     def joined(self) -> bool:
-        """Whether the group has taken it in, with or without partitions. Does not wait."""
+        """Whether it is in the group and free to read any partitions it has. Does not wait."""
 
     def poll(self, timeout: float) -> list[Batch]:
         """Return what has arrived, one batch a partition, waiting only while there is nothing.

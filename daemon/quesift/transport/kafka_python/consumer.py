@@ -93,6 +93,12 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
         network = self._reader.network
         return any(network.connected(broker.node_id) for broker in network.cluster.brokers())
 
+    @property
+    def joined(self) -> bool:
+        """The library reads nothing while it rejoins or looks for its coordinator."""
+        coordinator = self._client._coordinator
+        return super().joined and not (coordinator.rejoining or coordinator.coordinator_id is None)
+
     def close(self) -> None:
         self._interrupter.armed = False
         self._reader.close()
