@@ -145,6 +145,12 @@ def test_the_fast_path_catches_up_with_a_new_field(monkeypatch):
     assert len(decoder.decode(grown).rows) == 100
 
 
+def test_a_feature_that_is_also_a_label_keeps_its_digits():
+    records = [{"a": i / 7, "b": i % 3, "c": -i, "n": 2**60 + i % 2} for i in range(200)]
+    decoded = decode(records, size=50, features=["a", "b", "c", "n"], entity="n")
+    assert decoded.entities[-2:] == [str(2**60), str(2**60 + 1)]
+
+
 def test_text_that_says_nan_is_left_as_it_is():
     records = [{"a": 0.5, "b": math.nan, "who": "x"}] * 200 + [{"a": 1, "who": "is: NaN, too"}]
     assert decode(records, entity="who").entities[-1] == "is: NaN, too"

@@ -77,7 +77,7 @@ class Trend:
         weights = counts * np.exp((total - total[-1]) / MEMORIES)
         fade = np.exp(-total[-1] / MEMORIES)
         shift = np.array([[1, 0, 0], [-step, 1, 0], [step**2, -2 * step, 1]], float)
-        powers = (places - self.at) ** np.arange(3.0)[:, None]
+        powers = np.vander(places - self.at, 3, increasing=True).T.astype(float)
         self.moments = shift @ self.moments * fade.T + powers @ weights.T
         self.sums[1] -= step * self.sums[0]
         self.sums *= fade

@@ -16,6 +16,7 @@ from quesift.records.layout import Layout
 from quesift.records.reader import Payload, Reader
 from quesift.records.rejection import Rejected, Rejection
 from quesift.records.survey import Survey, missing_feature, no_features
+from quesift.records.template import Wanted
 from quesift.records.values import label
 from quesift.records.watch import Watch
 from quesift.settings.input import InputSettings
@@ -90,8 +91,11 @@ class Decoder:
     def _adopt(self, layout: Layout) -> None:
         self.layout, self._survey = layout, None
         self._watch = Watch(layout, self._settings.features == "auto")
-        self._wanted = paths_of_labels(self._settings) | {source.path for source in layout.sources}
-        self._wanted.update(self._settings.categories)
+        vectors = [source.path for source in layout.sources if source.length is not None]
+        self._wanted = Wanted(
+            [source.path for source in layout.sources if source.length is None],
+            [*vectors, *paths_of_labels(self._settings), *self._settings.categories],
+        )
 
     def _read(self, batch: Batch | Table, payloads: Sequence[Payload] | None) -> Decoded:
         columns = self._reader.in_bulk(batch, payloads)

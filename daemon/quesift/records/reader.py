@@ -15,7 +15,7 @@ from quesift.records.framing import Parsed, is_framed
 from quesift.records.record import is_branch, open_record, parse_json
 from quesift.records.registry import Registry
 from quesift.records.rejection import Reason, Rejected, Rejection
-from quesift.records.template import Template, merged
+from quesift.records.template import Template, Wanted, merged
 from quesift.settings.input import InputSettings
 
 Payload = bytes | Parsed | Rejection | None
@@ -67,7 +67,7 @@ class Reader:
         return columns
 
     def in_bulk(self, batch: Batch | Table, payloads: Sequence[Payload] | None) -> Columns:
-        """Columns with the same cells as `one_by_one` gives, sooner."""
+        """Columns that read the same as those that `one_by_one` gives, sooner."""
         if isinstance(batch, Table):
             return _table_columns(batch) or self.one_by_one(batch, None)
         assert payloads is not None
@@ -85,7 +85,7 @@ class Reader:
         columns: Columns,
         payloads: Sequence[Payload] | None,
         rejected: Collection[int],
-        wanted: Collection[str],
+        wanted: Wanted,
     ) -> None:
         """Extends the template to good records that it missed, once there have been enough."""
         if payloads is None or self._settings.format != "auto":

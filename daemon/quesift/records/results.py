@@ -61,7 +61,7 @@ def result_messages(outcomes: Outcomes) -> Messages:
     if not published.all():
         wanted = published.tolist()
         keys, results = list(compress(keys, wanted)), list(compress(results, wanted))
-    return keys, list(map(_ENCODER.encode, results))
+    return keys, _ENCODER.encode_lines(results).split(b"\n")[:-1]
 
 
 def dead_letter_headers(outcomes: Outcomes, index: int) -> list[tuple[str, bytes]]:

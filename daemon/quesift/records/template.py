@@ -8,12 +8,12 @@ do not depend on when it is built. Each record is parsed by itself, never joined
 from collections.abc import Collection, Sequence
 from functools import reduce
 from operator import iadd
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import astuple
 
-from quesift.records.columns import Cells, Columns
+from quesift.records.columns import Cells, Columns, floats
 from quesift.records.envelopes import DELETED, PAYLOAD, WRITES, connect_opening, marks
 from quesift.records.framing import Parsed
 from quesift.records.record import Record, is_branch, join, open_record
@@ -25,6 +25,14 @@ _Leaf = _Scalar | list[_Scalar]
 # msgspec finds a key that is out of order by linear search.
 _MOST_FIELDS = 2048
 _MISFIT = (msgspec.DecodeError, ValueError, TypeError)
+
+
+class Wanted(NamedTuple):
+    """Every path that will be asked for."""
+
+    amounts: Collection[str]
+    """Read as one number, so that 1, 1.0 and true need not be told apart."""
+    others: Collection[str]
 
 
 class _Node:
@@ -56,31 +64,41 @@ class _Node:
         )
         self.blank = self.type(**{field[0]: None for field in fields})
 
-    def gather(self, nodes: list[Any], named: dict[str, Cells]) -> None:
+    def gather(self, nodes: list[Any], amounts: set[str], named: dict[str, Cells]) -> None:
         flat: list[Any] = reduce(iadd, map(astuple, nodes), [])
+        width = len(self.members)
+        others = {i: flat[i::width] for i, each in enumerate(self.members) if each not in amounts}
+        numbers = None
+        if len(others) < width / 2:
+            # One pass in order is quicker than one for each column, which misses the cache.
+            for i in others:
+                flat[i::width] = [0.0] * len(nodes)
+            numbers = floats(flat)
         for i, member in enumerate(self.members):
-            cells = flat[i :: len(self.members)]
-            if isinstance(member, str):
-                named[member] = cells
+            if isinstance(member, _Node):
+                member.gather([member.blank if c is None else c for c in others[i]], amounts, named)
+            elif i in others:
+                named[member] = others[i]
             else:
-                member.gather([member.blank if c is None else c for c in cells], named)
+                named[member] = (flat if numbers is None else numbers)[i::width]
 
 
 class Template:
     """Takes records that have some or all of the example's fields, and no others."""
 
     def __init__(
-        self, example: Any, connect: bytes | None, settings: InputSettings, wanted: Collection[str]
+        self, example: Any, connect: bytes | None, settings: InputSettings, wanted: Wanted
     ) -> None:
         """Raises ValueError if none can be built.
 
-        `connect` is the text of a record, if they come in Connect's envelope. `wanted` is every
-        path that will be asked for.
+        `connect` is the text of a record, if they come in Connect's envelope.
         """
         self.example = example
         self._opening = connect and connect_opening(connect)
         whole = {"schema": None, "payload": example["payload"]} if connect else example
-        self._scopes = scopes = _check(whole, settings, wanted).scopes
+        self._scopes = scopes = _check(whole, settings, [*wanted.amounts, *wanted.others]).scopes
+        amounts, others = ({s + path for s in scopes for path in paths} for paths in wanted)
+        self._amounts = amounts - others
         path = ""
         if connect:
             example, path = example["payload"], PAYLOAD.rstrip(".")
@@ -111,7 +129,7 @@ class Template:
                     nodes.append(self._root.blank if self._root else None)
         columns = Columns(len(nodes), scopes=self._scopes)
         if self._root:
-            self._root.gather(nodes, columns.named)
+            self._root.gather(nodes, self._amounts, columns.named)
         else:
             columns.named[""] = nodes
         return columns, misses
