@@ -96,6 +96,18 @@ def test_a_deleted_input_topic_is_not_taken_for_a_quiet_one(kafka, client, monke
             turn_until(daemon, lambda: False)
 
 
+def test_a_deleted_output_topic_is_not_waited_for(kafka, client):
+    scene = Scene(Wire(kafka.servers), kafka={"client": client, "timeout": "1s"})
+    letters = f"{scene.topic}.rejected"
+    with crashing(scene.daemon()) as daemon:
+        kafka.admin.delete_topics([letters])[letters].result()
+        eventually(lambda: not kafka.partitions(letters), "the deletion")
+        scene.send([Record(b"k", b"{")])
+        with pytest.raises(QuesiftError, match=letters):
+            turn_until(daemon, lambda: False, 15)
+    assert scene.commit().offset == 0
+
+
 def test_a_replica_is_not_ready_until_the_group_takes_it_in(kafka, client, caplog):
     scene = Scene(Wire(kafka.servers))
     # kafka-python rejoins only while it is polled, so the first can hold the rebalance up.

@@ -144,6 +144,13 @@ def test_a_fenced_producer_commits_nothing(kafka, session, pipeline, sends_again
     assert consumer.committed([source]) == {}
 
 
+@pytest.mark.parametrize("client", ["kafka-python"])
+def test_a_send_that_times_out_is_not_refused_for_good(kafka, session, monkeypatch):
+    monkeypatch.setattr("kafka.KafkaProducer.send", MagicMock(side_effect=KafkaTimeoutError))
+    with pytest.raises(Aborted):
+        session.publish(kafka.topic(), [b"v"])
+
+
 @pytest.mark.parametrize("client", ["librdkafka"])
 def test_a_fatal_error_that_the_binding_loses_still_aborts(session, monkeypatch):
     producer = session.producer(unique())

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from quesift.errors import QuesiftError
 from quesift.records.batch import Batch, Headers
 from quesift.records.outcomes import Outcomes
 from quesift.records.results import dead_letter_headers, incident_messages, result_messages
 from quesift.service.topics import Topic, Topics
 from quesift.service.waiting import Waiting
-from quesift.transport.interface import Cluster, Commit, Consumer, Partition, Producer
+from quesift.transport.interface import Cluster, Commit, Consumer, Partition, Producer, Unavailable
 
 _HEADER_OVERHEAD = 10
 _TRUNCATED = "quesift.truncated"
@@ -96,12 +97,19 @@ class Publisher:
         spread: int = 0,
     ) -> None:
         producer = self.open()
-        self._waiting.retry(
-            lambda: producer.send(
-                topic.name, keys, values, headers, partition=partition, spread=spread
-            ),
-            f"the topic {topic.name}",
-        )
+
+        def send() -> None:
+            try:
+                producer.send(topic.name, keys, values, headers, partition=partition, spread=spread)
+            except Unavailable:
+                # To kafka-python's producer, a deleted topic looks like an absent broker.
+                if self._cluster.partitions(topic.name) is None:
+                    raise QuesiftError(
+                        f"The topic {topic.name} was deleted. Start quesift again to create it."
+                    ) from None
+                raise
+
+        self._waiting.retry(send, f"the topic {topic.name}")
         if producer.full:
             self.confirm()
 

@@ -156,7 +156,9 @@ class BaseProducer(Client):
     def _refuse(self, topic: str, failure: Failure) -> None:
         """Keep the first failure: later ones are usually its echoes."""
         message = f"Kafka refused a record for the topic {topic}: {failure.text}"
-        if self._transactional and failure.kind not in _THE_RECORDS_FAULT:
+        if failure.kind is Kind.PASSING or (
+            self._transactional and failure.kind not in _THE_RECORDS_FAULT
+        ):
             self._abort(message)
         else:
             self._error = self._error or Refused(message)
