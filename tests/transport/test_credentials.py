@@ -40,6 +40,16 @@ def test_a_token_file_holds_the_token_alone(tmp_path, content):
         Credentials(KafkaSettings(sasl_mechanism="OAUTHBEARER", oauth_token_file=path))
 
 
+def test_the_last_token_serves_while_no_new_one_can_be_had(tmp_path, caplog):
+    (path := tmp_path / "token").write_text("first")
+    credentials = Credentials(KafkaSettings(sasl_mechanism="OAUTHBEARER", oauth_token_file=path))
+    path.write_text("")
+    assert [credentials.token(), credentials.token()] == ["first", "first"]
+    assert caplog.text.count("kafka.oauth_token_file") == 1
+    path.write_text("second")
+    assert credentials.token() == "second"
+
+
 @pytest.mark.parametrize(
     ("files", "named"),
     [

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import logging
 import re
 import ssl
 import time
@@ -12,10 +13,13 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from quesift.errors import SettingsError
+from quesift.errors import QuesiftError, SettingsError
 from quesift.settings.kafka import KafkaSettings
 from quesift.transport.interface import Denied, Unavailable
 
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 10.0
 _LONGEST_SECRET = 1 << 16
 _BEARER_TOKEN = re.compile(r"[\w.~+/-]+=*", re.ASCII)
 
@@ -27,25 +31,37 @@ class Credentials:
         self._settings = settings
         self.password = self._secret("sasl_password", settings.sasl_password)
         self.key_password = self._secret("tls_key_password", settings.tls_key_password)
-        self._granted = ""
+        self._token = ""
+        self._failing = False
         self._renew_at = 0.0
         if "SSL" in settings.protocol:
             self._check_certificates()
         if settings.sasl_mechanism == "OAUTHBEARER":
-            self.token()
+            self._renew()
 
     def token(self) -> str:
-        """The current OAuth token. The clients' own threads call this."""
+        """The latest OAuth token that could be had. The clients' own threads call this."""
+        if time.monotonic() >= self._renew_at:
+            try:
+                self._renew()
+            except QuesiftError as error:
+                # The last one may be good for a while yet, and if not, the broker will say so.
+                if not self._failing:
+                    log.warning("Going on with the last OAuth token. %s", error)
+                self._failing = True
+        return self._token
+
+    def _renew(self) -> None:
         if self._settings.oauth_token_file:
             token, source = _read("oauth_token_file", self._settings.oauth_token_file), "file"
+            lifetime = 0.0
         else:
-            if time.monotonic() >= self._renew_at:
-                self._granted, lifetime = self._request_token()
-                self._renew_at = time.monotonic() + lifetime / 2
-            token, source = self._granted, "url"
+            self._renew_at = time.monotonic() + _RETRY_SECONDS
+            (token, lifetime), source = self._request_token(), "url"
         if not _BEARER_TOKEN.fullmatch(token := token.strip()):
             raise SettingsError(f"kafka.oauth_token_{source} must give one bare bearer token")
-        return token
+        self._token, self._failing = token, False
+        self._renew_at = time.monotonic() + lifetime / 2
 
     def _secret(self, name: str, given: SecretStr | None) -> str | None:
         if path := getattr(self._settings, f"{name}_file"):
