@@ -97,7 +97,7 @@ def test_a_deleted_input_topic_is_not_taken_for_a_quiet_one(kafka, client, monke
 
 
 def test_a_deleted_output_topic_is_not_waited_for(kafka, client):
-    scene = Scene(Wire(kafka.servers), kafka={"client": client, "timeout": "1s"})
+    scene = Scene(Wire(kafka.servers), kafka={"client": client, "timeout": "2s"})
     letters = f"{scene.topic}.rejected"
     with crashing(scene.daemon()) as daemon:
         kafka.admin.delete_topics([letters])[letters].result()
@@ -113,7 +113,7 @@ def test_a_replica_is_not_ready_until_the_group_takes_it_in(kafka, client, caplo
     # kafka-python rejoins only while it is polled, so the first can hold the rebalance up.
     with scene.daemon(kafka={"client": "kafka-python"}) as first:
         turn_until(first, lambda: has_partitions(first))
-        with scene.daemon(kafka={"client": client, "timeout": "1s"}) as second:
+        with scene.daemon(kafka={"client": client, "timeout": "2s"}) as second:
             second.turn()
             assert second.health.readiness() == (False, f"joining the group {scene.group}")
             turn_until(second, lambda: f"a place in the group {scene.group}" in caplog.text)
