@@ -1,7 +1,7 @@
 """Sends the demo's traffic to a topic, over and over: `python traffic.py HOST:PORT TOPIC`."""
 
+import argparse
 import itertools
-import sys
 import time
 
 from confluent_kafka import Producer
@@ -35,4 +35,7 @@ def main(servers: str, topic: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("servers")
+    parser.add_argument("topic")
+    main(**vars(parser.parse_args()))

@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from confluent_kafka import admin
 
+from quesift.cli.check import check
+from quesift.errors import QuesiftError
 from quesift.service.daemon import Daemon
 from quesift.service.topics import STATE_CONFIG
 from quesift.settings import Settings
@@ -214,6 +216,15 @@ def test_every_topic_that_may_not_be_made_or_seen_comes_with_its_command(kafka, 
         f"quesift.{topic}.state --partitions 3"
         + "".join(f" --config {key}={value}" for key, value in STATE_CONFIG.items()),
     ]
+
+
+def test_check_gives_the_command_for_every_topic_that_it_may_not_see(kafka, as_bob):
+    topic = kafka.topic(3)
+    allow(kafka, "topic", topic, "read")
+    with pytest.raises(QuesiftError) as refusal:
+        check(as_bob(topic))
+    commands = re.findall(r"--create --topic (\S+) --partitions 3", str(refusal.value))
+    assert commands == [f"{topic}.scores", f"{topic}.rejected", f"quesift.{topic}.state"]
 
 
 def test_the_permissions_in_the_manual_are_enough(kafka, as_bob):

@@ -17,10 +17,10 @@ from quesift.records.rejection import quoted
 from quesift.service.baseline import Baseline, load_baseline
 from quesift.service.logs import printable
 from quesift.service.rules import Rules
-from quesift.service.topics import input_partitions, record_bytes
+from quesift.service.topics import how_to_create, input_partitions, record_bytes
 from quesift.settings import Settings
 from quesift.transport.connect import connect
-from quesift.transport.interface import Cluster, Partition
+from quesift.transport.interface import Cluster, Denied, Partition
 
 _FEWEST_RECORDS = 1000
 _MOST_PARTITIONS = 32
@@ -80,8 +80,8 @@ def check(settings: Settings) -> None:
     doubtful = False
     with closing(connect(settings.kafka)) as cluster:
         _say(f"Connected to {settings.kafka.bootstrap_servers} with {settings.kafka.client}.")
-        for topic in settings.input.topics:
-            count = input_partitions(cluster, topic)
+        counts = {topic: input_partitions(cluster, topic) for topic in settings.input.topics}
+        for topic, count in counts.items():
             sample = _sample(cluster, settings, baseline, topic, count)
             _say("", f"{topic} has {count:,} partition(s).")
             _show_records(sample, count)
@@ -90,7 +90,7 @@ def check(settings: Settings) -> None:
             problems += _problems(sample, settings, topic)
             doubtful |= bool(sample.reasons or sample.warnings)
         _say("")
-        _show_outputs(cluster, settings)
+        problems += _show_outputs(cluster, settings, max(counts.values()))
     if problems:
         raise QuesiftError("\n".join(map(printable, problems)))
     verdict = "It can run, but see the rejections or warnings" if doubtful else "No problem found"
@@ -201,20 +201,28 @@ def _problems(sample: _Sample, settings: Settings, topic: str) -> Iterator[str]:
         )
 
 
-def _show_outputs(cluster: Cluster, settings: Settings) -> None:
-    output, state = settings.output, settings.state
+def _show_outputs(cluster: Cluster, settings: Settings, partitions: int) -> list[str]:
+    """Returns the problems."""
+    output, state, problems = settings.output, settings.state, []
     for use, topic in [
         ("Results", output.topic),
         ("Rejected records", output.dead_letter_topic),
         ("Incidents", output.incident_topic),
         ("Saved models", state.topic if state.enabled else None),
     ]:
-        if topic is not None:
-            if exists := cluster.partitions(topic) is not None:
-                record_bytes(cluster, topic, topic == state.topic)  # Raises if it would not serve.
-            _say(f"{use} go to {topic}, which {'exists' if exists else '`run` would create'}.")
-            if exists and topic == state.topic:
-                _say("  They are not read here. `run` refuses any learned for other features.")
+        if topic is None:
+            continue
+        try:
+            exists = cluster.partitions(topic) is not None
+        except Denied as error:
+            problems += [str(error), how_to_create(settings, topic, partitions)]
+            continue
+        if exists:
+            record_bytes(cluster, topic, topic == state.topic)  # Raises if it would not serve.
+        _say(f"{use} go to {topic}, which {'exists' if exists else '`run` would create'}.")
+        if exists and topic == state.topic:
+            _say("  They are not read here. `run` refuses any learned for other features.")
+    return problems
 
 
 def _few(items: Sequence[object]) -> str:

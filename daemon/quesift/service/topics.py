@@ -72,13 +72,7 @@ def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> To
         except Unavailable:
             raise
         except TransportError as error:
-            # To a user with no right to a topic, Kafka does not even say whether it exists.
-            options = "".join(f" --config {key}={value}" for key, value in config.items())
-            refusals.append(
-                f"{error}\nUnless it exists, create it: kafka-topics.sh --bootstrap-server "
-                f"{settings.kafka.bootstrap_servers} --create --topic {name} "
-                f"--partitions {width}{options}"
-            )
+            refusals += [str(error), how_to_create(settings, name, width)]
         else:
             topics[name] = Topic(name, count, record_bytes(cluster, name, name == state))
     if refusals:
@@ -87,6 +81,17 @@ def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> To
     assert results
     assert dead_letters
     return Topics(results, dead_letters, incidents, saved)
+
+
+def how_to_create(settings: Settings, topic: str, partitions: int) -> str:
+    # To a user with no right to a topic, Kafka does not even say whether it exists.
+    config = STATE_CONFIG if topic == settings.state.topic else {}
+    options = "".join(f" --config {key}={value}" for key, value in config.items())
+    return (
+        "Unless it exists, create it: kafka-topics.sh --bootstrap-server "
+        f"{settings.kafka.bootstrap_servers} --create --topic {topic} "
+        f"--partitions {partitions}{options}"
+    )
 
 
 def _create(cluster: Cluster, topic: str, partitions: int, config: dict[str, str]) -> int:
