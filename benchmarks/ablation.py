@@ -64,10 +64,11 @@ def wide_streams(width: int, seed: int) -> Iterator[Stream]:
     yield stream("6 sigma three ways", noise + 6 * shifts, moved)
     both_ways = moved * rng.choice([-1, 1], LENGTH)
     yield stream("6 sigma both ways", noise + 6 * np.outer(both_ways, ways[0]), moved)
-    # Half of the rows are a far, wide cloud. Only the shifted rows behind it are judged, against
+    # Half of the rows are a wide cloud. Only the shifted rows behind it are judged, against
     # the normal ones: the cloud's label of -1 leaves it out.
-    rows = np.where(scattered[:, None], 4 * noise, noise + 5 * np.outer(moved, ways[0]))
-    yield stream("5 sigma behind a cloud", rows, np.where(scattered, -1, moved))
+    for name, spread in (("a cloud", 4), ("a far cloud", 20)):
+        rows = np.where(scattered[:, None], spread * noise, noise + 5 * np.outer(moved, ways[0]))
+        yield stream(f"5 sigma behind {name}", rows, np.where(scattered, -1, moved))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -16,7 +16,7 @@ from benchmarks.markdown import print_table
 from benchmarks.peers import PEERS, online_isolation_forest, online_isolation_forest_in_one_call
 from benchmarks.timing import Timed, timed
 from quesift.detector import Detector, Verdicts
-from quesift.settings.detector import DetectorSettings
+from quesift.settings.detector import WINDOW_WITH_ENTITIES, DetectorSettings
 
 WIDTHS = (16, 128, 768)
 BATCH = 2_000
@@ -24,6 +24,7 @@ PEER_BATCHES, LONG_BATCHES = 10, 100
 RECORDS_A_MILLISECOND = 10
 FLOOD_SHARE = 0.8
 MEMORY_CHECKS = (1_000_000, 5_000_000, 10_000_000, 20_000_000)
+ENTITIES = 10_000
 
 
 def traffic(width: int, seed: int = 0) -> Iterator[np.ndarray]:
@@ -159,26 +160,45 @@ def refits() -> None:
     )
 
 
-def resident_megabytes() -> list[float]:
-    """This process's memory at each of MEMORY_CHECKS. Linux only."""
+def resident_megabytes() -> float:
+    """Linux only."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
+def one_model() -> list[float]:
+    """This process's memory at each of MEMORY_CHECKS."""
     feed, readings = Feed(16, True), []
     with threadpool_limits(1):
         for batches, rows in enumerate(islice(traffic(16), MEMORY_CHECKS[-1] // BATCH), 1):
             feed.send(rows)
             if batches * BATCH in MEMORY_CHECKS:
-                pages = int(Path("/proc/self/statm").read_text().split()[1])
-                readings.append(pages * resource.getpagesize() / 1e6)
+                readings.append(resident_megabytes())
     return readings
+
+
+def many_models() -> float:
+    """This process's memory with copies of a full entity's model, each of which has scored."""
+    feed, source, models = Feed(16, False, window=WINDOW_WITH_ENTITIES), traffic(16), []
+    with threadpool_limits(1):
+        while feed.detector.status().window_fill < 1:
+            feed.send(next(source))
+        rows = next(source)[:64]
+        for _ in range(ENTITIES):
+            state = {name: array.copy() for name, array in feed.detector.state().items()}
+            models.append(Detector.restore(state, feed.detector.settings))
+            models[-1].process(rows)
+    return resident_megabytes()
 
 
 def memory() -> None:
     # A fresh process, which has loaded none of the peers.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        readings = pool.apply(resident_megabytes)
+        readings, crowded = pool.apply(one_model), pool.apply(many_models)
     print_table(
         ["after this many records, d = 16", *(f"{records:,}" for records in MEMORY_CHECKS)],
         [["resident memory, MB", *(f"{reading:.1f}" for reading in readings)]],
     )
+    print_table(["full models, d = 16", "resident MB"], [[f"{ENTITIES:,}", f"{crowded:,.0f}"]])
 
 
 PARTS = {"peers": against_peers, "flood": flood, "refits": refits, "memory": memory}
