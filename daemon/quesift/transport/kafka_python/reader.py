@@ -1,5 +1,6 @@
 """Fetching with kafka-python."""
 
+from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
@@ -43,9 +44,17 @@ def _read_record(batch: Any, read: Any = DefaultRecordBatch._read_msg) -> Any:
 DefaultRecordBatch._read_msg = _read_record
 
 
+def _look_twice(fetch: Any, *args: object, **options: object) -> Any:
+    """The library takes itself for idle, and sleeps, if records come just after it has looked."""
+    records, idle = fetch(*args, **options)
+    return fetch(*args, **options) if idle else (records, idle)
+
+
 class KafkaPythonReader:
     def __init__(self, config: dict[str, Any]) -> None:
         self.client, self.network = build(KafkaConsumer, _FETCHING | config)
+        fetcher = self.client._fetcher
+        fetcher.fetch_records = partial(_look_twice, fetcher.fetch_records)
 
     def fetch(self, limit: int, timeout: float) -> list[Batch]:
         fetched = self.client.poll(tuning.milliseconds(timeout), limit)
