@@ -12,13 +12,17 @@ CHANCE, TELLING = 2.0, 6.0
 
 
 def explain(
-    points: np.ndarray, missing: np.ndarray | None, wanted: np.ndarray, geometry: Geometry
+    points: np.ndarray,
+    along: np.ndarray,
+    missing: np.ndarray | None,
+    wanted: np.ndarray,
+    geometry: Geometry,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For whole tiles of points, the shares of the blame, its total, and the expected point.
 
     A feature is expected at its mean given the others. Where that shows nothing, as for a row
     between two modes, the nearest centre is what was expected, which is worked out only for
-    tiles with such a row among the `wanted`.
+    tiles with such a row among the `wanted`. `along` holds their whitened coordinates.
     """
     space, whitening = geometry.space, geometry.space.whitening
     precision = whitening.precision_diagonal()
@@ -28,7 +32,7 @@ def explain(
     surprise = (points - expected) ** 2 * precision
     vague = wanted & (squared_lengths(surprise) < TELLING**2)
     if vague.any():
-        nearest = geometry.nearest(points)
+        nearest = geometry.nearest(along)
         gaps = (points - nearest) ** 2 * precision
         apart = vague & (squared_lengths(gaps) > 0.1 * squared_lengths(surprise) + 0.001)
         expected[apart], surprise[apart] = nearest[apart], gaps[apart]

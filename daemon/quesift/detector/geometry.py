@@ -74,33 +74,34 @@ class Geometry:
         push = whitening.whiten(odd.sum(axis=0) / max(len(odd), 1))
         return cls(space, neighbours, focus, push[:, None], reach)
 
-    def nearest(self, points: np.ndarray) -> np.ndarray:
-        """The centre nearest to each of whole tiles of points."""
+    def nearest(self, along: np.ndarray) -> np.ndarray:
+        """For whole tiles of whitened coordinates, the nearest centres, as points."""
         whitening = self.space.whitening
-        along, _ = whitening.split(points, squared_lengths(points))
         centres = self.neighbours.nearest(along) * np.sqrt(whitening.variances)
         return product(centres, whitening.basis.T)
 
     def measure(self, points: np.ndarray, missing: np.ndarray | None) -> Measures:
         """For whole tiles of points, and which of their values are imputed."""
-        measures = self._measure(points)
+        along, whitened, (core, plain_core, nearest) = self._distances(points)
         if missing is not None:
             # A mean may lie between modes, as a category's does, and that is no isolation.
             rows = tiles_with(missing)
-            some, gaps, isolation = points[rows], missing[rows], measures.lines[NEAREST]
-            snapped = self._measure(np.where(gaps, self.nearest(some), some)).lines[NEAREST]
-            isolation[rows] = np.minimum(isolation[rows], snapped)
-        return measures
-
-    def _measure(self, points: np.ndarray) -> Measures:
-        plain = squared_lengths(points)
-        along, outside = self.space.whitening.split(points, plain)
-        whitened = squared_lengths(along) + outside
-        core, plain_core, nearest = self.neighbours.distances(along, whitened, plain)
+            snapped = np.where(missing[rows], self.nearest(along[rows]), points[rows])
+            _, _, distances = self._distances(snapped)
+            nearest[rows] = np.minimum(nearest[rows], distances[NEAREST])
         que = self.focus.scores(points, whitened)
         push = product(points, self.push)[:, 0]
         lines = core, plain_core, np.maximum(nearest, RESOLUTION), np.sqrt(que), push, peaks(points)
         return Measures(np.array(lines), que, whitened, along)
+
+    def _distances(
+        self, points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
+        """Whitened coordinates, their squared lengths, and the lines up to NEAREST."""
+        plain = squared_lengths(points)
+        along, outside = self.space.whitening.split(points, plain)
+        whitened = squared_lengths(along) + outside
+        return along, whitened, self.neighbours.distances(along, whitened, plain)
 
 
 def peaks(points: np.ndarray) -> np.ndarray:

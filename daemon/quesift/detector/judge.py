@@ -103,8 +103,9 @@ class Judge:
         wanted[flagged] = True
         in_tiles = tiles_with(wanted)
         missing = None if judged.missing is None else judged.missing[in_tiles]
+        points, along = judged.points[in_tiles], judged.measures.along[in_tiles]
         blame, surprise, expected = explain(
-            judged.points[in_tiles], missing, wanted[in_tiles], self.reference.geometry
+            points, along, missing, wanted[in_tiles], self.reference.geometry
         )
         picked = np.flatnonzero(wanted[in_tiles])
         levelled = self.reference.space.rows(expected[picked])
