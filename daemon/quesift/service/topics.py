@@ -66,9 +66,10 @@ def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> To
     topics, refusals = {}, []
     for name in filter(None, names):
         waiting.beat()
-        config = STATE_CONFIG if name == state else {}
         try:
-            count = cluster.partitions(name) or _create(cluster, name, width, config)
+            count = cluster.partitions(name) or _create(
+                cluster, name, width, _config(settings, name)
+            )
         except Unavailable:
             raise
         except TransportError as error:
@@ -85,13 +86,16 @@ def prepare_topics(cluster: Cluster, settings: Settings, waiting: Waiting) -> To
 
 def how_to_create(settings: Settings, topic: str, partitions: int) -> str:
     # To a user with no right to a topic, Kafka does not even say whether it exists.
-    config = STATE_CONFIG if topic == settings.state.topic else {}
-    options = "".join(f" --config {key}={value}" for key, value in config.items())
+    options = "".join(f" --config {key}={value}" for key, value in _config(settings, topic).items())
     return (
         "Unless it exists, create it: kafka-topics.sh --bootstrap-server "
         f"{settings.kafka.bootstrap_servers} --create --topic {topic} "
         f"--partitions {partitions}{options}"
     )
+
+
+def _config(settings: Settings, topic: str) -> dict[str, str]:
+    return STATE_CONFIG if topic == settings.state.topic else {}
 
 
 def _create(cluster: Cluster, topic: str, partitions: int, config: dict[str, str]) -> int:
