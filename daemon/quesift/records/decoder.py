@@ -150,7 +150,8 @@ class Decoder:
             time = None if labels.times is None else int(labels.times[i])
             try:
                 survey.offer(columns.records[i], entity, time)
-                early += [i] * young
+                if young:
+                    early.append(i)
             except Rejected as fault:
                 labels.reject(i, fault.rejection)
         # These stay in the survey, so that its choice is the same however they were batched.

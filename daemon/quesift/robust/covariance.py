@@ -1,6 +1,5 @@
 """A weighted covariance that is multiplied by, rather than built."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from math import sqrt
 
@@ -50,15 +49,11 @@ class Covariance:
             return np.asarray(self.gram @ block)
         block = np.ascontiguousarray(block)
         total = np.zeros(block.shape[::-1], block.dtype)
-        for slab in slabs(self.root):
+        step = max(SLAB_ROWS, SLAB_VALUES // self.width)
+        for start in range(0, self.count, step):
+            slab = self.root[start : start + step]
             total += (slab @ block).T @ slab
         return total.T
-
-
-def slabs(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows, a few at a time, so that several passes over them read memory once."""
-    step = max(SLAB_ROWS, SLAB_VALUES // rows.shape[1])
-    return (rows[start : start + step] for start in range(0, len(rows), step))
 
 
 def as_rows(rows: np.ndarray) -> np.ndarray:
