@@ -147,7 +147,7 @@ def test_bad_rows_are_rejected_one_by_one_and_keep_their_place(read):
     assert rejections(tables) == {
         1: "line 3 has 1 cell, but the table has 2",
         2: "line 5 has 3 cells, but the table has 2",
-        3: "line 6 has a stray quote",
+        3: "line 6 has a stray quote, or an overlong cell",
         6: "line 9 is a row of totals",
     }
     assert columns(tables)["b"][:6] == [2, None, None, None, 10, 12]

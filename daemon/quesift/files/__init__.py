@@ -59,6 +59,11 @@ class RecordFile:
                 yield from self._pieces(stack)
         except Unreadable as error:
             raise QuesiftError(f"{self.name}: {error}") from None
+        except UnicodeError as error:
+            raise QuesiftError(
+                f"{self.name}: it is not all {getattr(error, 'encoding', 'such')} text. Save it as "
+                "UTF-8, or name its encoding, as in --encoding cp1252."
+            ) from None
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
             raise QuesiftError(f"cannot read {self.name}: {cause}.") from None

@@ -62,34 +62,27 @@ class Dates:
 
 
 def _iso(cell: str, day_first: bool) -> str:
-    if len(cell) > _LONGEST:
-        return cell
     # Reading a date is slow, and neighbouring rows share an hour, so only the hour is read.
     clock = _MINUTES.search(cell)
-    hour = _read(cell if clock is None else cell.replace(clock[0], ":00", 1), day_first)
-    if hour is None:
-        return cell
-    if clock is not None:
+    hour = len(cell) <= _LONGEST and _read(_MINUTES.sub(":00", cell, count=1), day_first)
+    if hour and clock:
         hour += timedelta(0, 60 * int(clock[1]) + float((clock[2] or "0").replace(",", ".")))
-    return hour.isoformat()
+    return hour.isoformat() if hour else cell
 
 
 @lru_cache(1024)
 def _read(text: str, day_first: bool) -> datetime | None:
-    if match := _YEAR_LAST.match(text):
-        day, month = match.group(1, 3) if day_first else match.group(3, 1)
-        year = match[4] if len(match[4]) == 4 else datetime.strptime(match[4], "%y").year
-        if int(month) > 12:
-            return None
-        text = f"{year}-{month}-{day}{text[match.end() :]}"
-    elif len(re.findall(r"\d+", text)) < 2 and not is_compact(text):
-        return None
-    text = _GMT_BEFORE_OFFSET.sub("", text)
+    written, text = _YEAR_LAST.match(text), _GMT_BEFORE_OFFSET.sub("", text)
     try:
-        moment: datetime = parser.parse(text, default=_NO_DATE, tzinfos=_zone)
+        moment = parser.parse(
+            text, default=_NO_DATE, dayfirst=day_first and bool(written), tzinfos=_zone
+        )
     except (ValueError, OverflowError):
         return None
-    return None if moment.year == _NO_DATE.year else moment
+    # dateutil swaps a day and a month that do not fit, and makes a date of a lone year.
+    swapped = written and moment.day != int(written[1 if day_first else 3])
+    is_whole = moment.year != _NO_DATE.year and (re.search(r"\d\D+\d", text) or is_compact(text))
+    return moment if is_whole and not swapped else None
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:

@@ -50,11 +50,8 @@ def _pieces(stream: BufferedReader, encoding: str | None) -> Iterator[bytes]:
     """The file as UTF-8. Bad bytes in UTF-8 are left in, to reject only their own record."""
     pieces = iter(lambda: stream.read1(PIECE_BYTES), b"")
     encoding = encoding or json.detect_encoding(stream.peek()[:4])
-    try:
-        for text in codecs.iterdecode(pieces, encoding, "surrogateescape"):
-            yield text.encode("utf-8", "surrogateescape")
-    except UnicodeError:
-        raise Unreadable(f"it is not valid {encoding}. Save it as UTF-8.") from None
+    for text in codecs.iterdecode(pieces, encoding, "surrogateescape"):
+        yield text.encode("utf-8", "surrogateescape")
 
 
 def _lines(pieces: Iterator[bytes], longest: int) -> Iterator[list[bytes]]:

@@ -3,14 +3,18 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
+from statistics import mode
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from quesift.files.reading import Unreadable
+from quesift.records.rejection import quoted
 from quesift.records.values import is_missing, number
 
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2014\u2019", "---'", "$€£¥₹%")
@@ -67,22 +71,40 @@ def either_number(cell: str) -> float | None:
     return parse_number(cell, ",") if amount is None else amount
 
 
-def parse_numbers(cells: Any, mark: str) -> NDArray[Any]:
+def decimal_marks(samples: dict[str, list[str]]) -> dict[str, str | None]:
+    """For each column: its own mark, or else the file's. None if nothing shows it."""
+    votes = {name: list(filter(None, map(_only_mark, cells))) for name, cells in samples.items()}
+    overall = mode(every) if (every := list(chain(*votes.values()))) else None
+    return {name: mode(own) if own else overall for name, own in votes.items()}
+
+
+def _only_mark(cell: str) -> str | None:
+    marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
+    return marks[0] if len(marks) == 1 else None
+
+
+def parse_numbers(cells: Any, mark: str | None, separator: str, lines: Sequence[int]) -> Any:
     """An Arrow array of text as floats. If some cells are words, as objects with those left in."""
+    # Semicolons are what spreadsheets write where the comma is the decimal mark.
+    doubtful = r"\d,\d" + r"|^\D*[1-9]\d?\d?\.\d{3}\D*$" * (separator == ";")
+    if not mark and (at := pc.index(pc.match_substring_regex(cells, doubtful), True).as_py()) >= 0:
+        if len({parse_number(cell := cells[at].as_py(), each) for each in ".,"}) > 1:
+            raise Unreadable(
+                f"line {lines[at]}: the rows before do not show whether {quoted(cell)} has a "
+                "decimal mark or a thousands separator. Add --decimal , or --decimal . to say."
+            )
     plain = cells
     if mark == ",":
         plain = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
     with suppress(pa.ArrowInvalid):
         return np.asarray(plain.cast(pa.float64()))
-    plain = pc.ascii_trim_whitespace(plain)
-    easy = pc.match_substring_regex(plain, _PLAIN)
-    numbers = np.array(pc.if_else(easy, plain, "nan").cast(pa.float64()))
+    easy = pc.match_substring_regex(plain := pc.ascii_trim_whitespace(plain), _PLAIN)
     rest = cells.filter(pc.invert(easy)).dictionary_encode()
     values = [
-        text.strip() if (amount := parse_number(text, mark)) is None else amount
+        text.strip() if (amount := parse_number(text, mark or ".")) is None else amount
         for text in rest.dictionary.to_pylist()
     ]
-    if str in map(type, values):
-        numbers = numbers.astype(object)
-    numbers[~np.asarray(easy)] = np.array(values, numbers.dtype)[np.asarray(rest.indices)]
+    kind = object if str in map(type, values) else float
+    numbers = np.array(pc.if_else(easy, plain, "nan").cast(pa.float64())).astype(kind)
+    numbers[~np.asarray(easy)] = np.array(values, kind)[np.asarray(rest.indices)]
     return numbers
