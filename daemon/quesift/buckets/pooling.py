@@ -23,15 +23,15 @@ _STRETCH = 200
 
 
 class Pooled(SettingsError):
-    """The records are metrics that need other settings."""
+    """The records hold several series, and need these `changes` to the input settings."""
 
-    def __init__(self, problem: str, changes: dict[str, Any]) -> None:
-        self.problem = f"These records are metrics, and {problem}"
+    def __init__(self, problem: str, changes: dict[str, Any], aim: str) -> None:
+        self.problem, self.changes = problem, changes
         options = " ".join(
             f"--set input.{key}={value if isinstance(value, str) else _flow(value)}"
             for key, value in changes.items()
         )
-        super().__init__(f"{self.problem}. To join each entity's metrics by name, add: {options}")
+        super().__init__(f"{problem}. {aim}, add: {options}")
 
 
 @dataclass(slots=True)
@@ -99,7 +99,11 @@ class Pooling:
         known.latest = max(known.latest, point.time)
 
     def _stop(self, problem: str, points: list[Seen]) -> NoReturn:
-        raise Pooled(problem, for_metrics(points, self._given))
+        raise Pooled(
+            f"These records are metrics, and {problem}",
+            for_metrics(points, self._given),
+            "To join each entity's metrics by name",
+        )
 
 
 def _difference(one: tuple[str, dict[str, str]], other: tuple[str, dict[str, str]]) -> str:

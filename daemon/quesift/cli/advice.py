@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from quesift.buckets.advice import for_metrics, points_in
+from quesift.buckets.mixing import parting_of
 from quesift.buckets.pooling import Pooled, Pooling
 from quesift.features.roles import is_clock
 from quesift.records.batch import Batch
@@ -45,8 +46,7 @@ def advise(partitions: Sequence[Sequence[Batch]], settings: InputSettings) -> Ad
     batches = list(chain(*partitions))
     points = [point for batch in batches for point in points_in(batch, settings)]
     if not points:
-        timed = {} if settings.timestamp or not batches else _timestamp(batches[0], settings)
-        return Advice(timed, note=None if settings.bucket else _EVENTS)
+        return _for_records(max(batches, key=len), settings) if batches else Advice({})
     if settings.bucket:
         return Advice(for_metrics(points, settings))
     try:
@@ -59,7 +59,15 @@ def advise(partitions: Sequence[Sequence[Batch]], settings: InputSettings) -> Ad
     return Advice({})
 
 
-def _timestamp(batch: Batch, settings: InputSettings) -> dict[str, str]:
+def _for_records(batch: Batch, settings: InputSettings) -> Advice:
+    changes = {} if settings.timestamp else _timestamp(batch, settings)
+    parting = parting_of(batch, settings.model_copy(update=changes))
+    if not any(parting):
+        return Advice(changes, note=None if settings.bucket else _EVENTS)
+    return Advice(changes | {"entity": parting.entity(settings)}, parting.problem)
+
+
+def _timestamp(batch: Batch, settings: InputSettings) -> dict[str, Any]:
     reader, first = Reader(settings), batch[:_RECORDS]
     columns = reader.one_by_one(first, reader.payloads(first))
     paths = dict.fromkeys(path for record in columns.records.values() for path, _ in record.body())

@@ -87,12 +87,12 @@ def parse_numbers(cells: Any, mark: str | None, separator: str, lines: Sequence[
     """An Arrow array of text as floats. If some cells are words, as objects with those left in."""
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     doubtful = r"\d,\d" + r"|^\D*[1-9]\d?\d?\.\d{3}\D*$" * (separator == ";")
-    if not mark and (at := pc.index(pc.match_substring_regex(cells, doubtful), True).as_py()) >= 0:
-        if len({parse_number(cell := cells[at].as_py(), each) for each in ".,"}) > 1:
-            raise Unreadable(
-                f"line {lines[at]}: the rows before do not show whether {quoted(cell)} has a "
-                "decimal mark or a thousands separator. Add --decimal , or --decimal . to say."
-            )
+    at = -1 if mark else pc.index(pc.match_substring_regex(cells, doubtful), True).as_py()
+    if at >= 0 and len({parse_number(cells[at].as_py(), each) for each in ".,"}) > 1:
+        raise Unreadable(
+            f"line {lines[at]}: the rows before do not show whether {quoted(cells[at].as_py())} "
+            "has a decimal mark or a thousands separator. Add --decimal , or --decimal . to say."
+        )
     plain = cells
     if mark == ",":
         plain = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")

@@ -9,6 +9,7 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
+from quesift.buckets.mixing import parting_of
 from quesift.errors import QuesiftError
 from quesift.features.choice import barred
 from quesift.features.roles import is_clock, is_time_part
@@ -46,23 +47,22 @@ class Timeline:
         self, pieces: Iterable[Piece], reading: Reading, source: str, live: bool = False
     ) -> None:
         self.input = reading.input
-        """The settings to read the pieces with, which name the time field if one was found."""
+        """The settings to read the pieces with, which name any time or series that was found."""
         self._reading, self._source, self._live = reading, source, live
         self._reader = Reader(reading.input)
         self._timed = False
         self._clock: Clock | None = None
         """None if the times need no rewriting."""
-        rest = iter(pieces)
-        head = list(islice(rest, 1))
-        self._pieces = chain(head, rest)
+        self._pieces = rest = iter(pieces)
         with self._naming_the_source():
-            for first in head:
+            for first in islice(rest, 1):
                 self._choose(first)
+                self._pieces = chain([first := self._dated(first)], map(self._dated, rest))
+                self._part_series(first)
 
     def __iter__(self) -> Iterator[Piece]:
         with self._naming_the_source():
-            pieces = map(self._dated, self._pieces) if self._clock else self._pieces
-            for piece in self._in_order(pieces) if self._timed else pieces:
+            for piece in self._in_order(self._pieces) if self._timed else self._pieces:
                 for start in range(0, len(piece), _MOST_RECORDS):
                     yield piece[start : start + _MOST_RECORDS]
 
@@ -117,6 +117,20 @@ class Timeline:
         if isinstance(first, Table) or is_plain:
             self.input = self.input.model_copy(update={"timestamp": " and ".join(clock.paths)})
 
+    def _part_series(self, first: Piece) -> None:
+        """Lines are left to stop as a topic would, so that their settings work there too."""
+        parting = parting_of(first, self.input)
+        if parting.names and isinstance(first, Table) and not self.input.entity:
+            self.input = self.input.model_copy(update={"entity": parting.entity(self.input)})
+            fields = " and ".join(map(quoted, self.input.entity_paths))
+            log.info("Each value of %s gets a model. input.entity overrides this.", fields)
+        elif parting.others and not parting.names:
+            log.warning(
+                "Records of the same time differ in %s, and share one model. To give each its "
+                "own, add that field to input.entity.",
+                quoted(parting.others[0]),
+            )
+
     def _columns(self, piece: Piece) -> Columns:
         return self._reader.in_bulk(piece, self._reader.payloads(piece))
 
@@ -164,7 +178,8 @@ class Timeline:
         return list(zip(*names, strict=True)) if names else [None] * columns.n
 
     def _dated(self, piece: Piece) -> Piece:
-        assert self._clock
+        if self._clock is None:
+            return piece
         cells = self._clock.cells(self._columns(piece), piece.offsets)
         if isinstance(piece, Batch):
             return replace(piece, timestamps=self._times(cells).tolist())

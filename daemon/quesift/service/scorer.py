@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from quesift.buckets.mixing import Mixing
 from quesift.buckets.pooling import Pooling
 from quesift.buckets.rows import Spans, decoder_settings
 from quesift.buckets.stage import Buckets
@@ -69,7 +70,7 @@ class PartitionScorer:
         reading, warmup = settings.input, settings.detector.warmup
         self._decoder = Decoder(decoder_settings(reading), warmup, layout)
         self.buckets = Buckets(reading, warmup, topic, partition) if reading.bucket else None
-        self._pooling = Pooling(reading)
+        self._pooling, self._mixing = Pooling(reading), Mixing(reading)
         self.models: Models | None = None
         """There are none until the features are chosen."""
         self.mutes = Mutes(settings)
@@ -94,6 +95,7 @@ class PartitionScorer:
 
     def process(self, batch: Batch | Table) -> Outcomes:
         """An outcome for each record, or closed span. RegistryUnavailable changes nothing."""
+        self._mixing.check(batch)
         if self.buckets:
             return self._score_spans(self.buckets.take(batch))
         self._pooling.check(batch)
