@@ -88,6 +88,15 @@ def test_nights_and_weekends_are_learned_from_the_first_of_each(company):
     assert opened[-1] == 8 * DAY + 10.5 * HOUR
 
 
+@pytest.mark.parametrize("again", [5 * HOUR, DAY, 7 * DAY])
+def test_one_outage_does_not_hide_the_next(again):
+    outages = [8 * DAY, 8 * DAY + again]
+    times = every(600, 0, 16 * DAY)
+    up = [t for t in times if not any(0 < t - start < 3 * HOUR for start in outages)]
+    events = replay(sent("host", up), sent("other", times)).incidents
+    assert [seconds(e, "first") for e in events if e["event"] == "open"] == outages
+
+
 STEADY = sent("steady", every(MINUTE, 0, 3 * HOUR))
 POISSON = np.random.default_rng(1).exponential(20, 500).cumsum().tolist()
 

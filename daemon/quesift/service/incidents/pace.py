@@ -25,6 +25,7 @@ DAY = 24 * HOUR
 _REMEMBERED = 16  # Enough for a week of nights and lunch hours.
 _PACES = 10
 _LONGEST_GAPS = 5
+_UNEVEN = 3  # Random arrivals soon have a gap of so many times the mean. A timer does not.
 _FEWEST_RECORDS = 30
 
 
@@ -168,10 +169,11 @@ def find_overdue(
     return -1
 
 
-def usual_return(gaps: Any, since: int) -> int:
+def usual_return(pace: Any, gaps: Any, since: int) -> int:
     """When an entity that stopped at `since` is back by its habits. `since` if it has none.
 
-    A habit is a gap at this time yesterday, or a week or two ago, or on any two other days.
+    A habit is a gap at this time on any two days of the last fortnight. One, yesterday or on this
+    day of the week, is enough unless the entity is known to have sent through the turn before it.
     """
     starts, lengths = gaps["start"], gaps["length"]
     leeway = np.minimum(lengths // 4, 3 * HOUR // 2)
@@ -180,9 +182,11 @@ def usual_return(gaps: Any, since: int) -> int:
     days = np.where(weekly, days // 7 * 7, days)
     returns = starts + days * DAY + lengths + leeway
     fits = (lengths > 0) & (days > 0) & (days <= 14) & (returns > since)
-    if fits.sum() < 2:
-        fits &= (days == 1) | (days % 7 == 0)
-    return int(returns[fits].max(initial=since))
+    second, longest = np.sort(np.where(fits, returns - since, 0))[-2:]
+    twice = since + min(longest, 2 * second)  # A short gap cannot vouch for a long one.
+    known_from = starts[-1] if lengths[-1] else pace.born
+    once = fits & ((days == 1) | (days % 7 == 0)) & (starts - days * DAY < known_from + leeway)
+    return int(returns[once].max(initial=twice))
 
 
 def learn_gap(pace: Any, gaps: Any, shortest: int) -> None:
@@ -193,12 +197,13 @@ def learn_gap(pace: Any, gaps: Any, shortest: int) -> None:
     start, length = int(pace.gap_start), int(pace.gap_length)
     allowed, since_last = allowance(pace, shortest), abs(start - int(gaps["start"][0]))
     pace.surprises *= math.exp(-since_last / (7 * DAY))
-    if start + length > usual_return(gaps, start) + allowed:
+    if start + length > usual_return(pace, gaps, start) + allowed:
         young = pace.records <= _FEWEST_RECORDS or start - pace.born < allowed // 4
         in_bursts = since_last < min(2 * length, DAY // 2) and length < 2 * gaps["length"][0]
+        uneven = pace.longest > _UNEVEN * pace.usual
         if pace.records == 2 or in_bursts or (young and length <= HOUR):
             pace.longest = max(pace.longest, length)
-        elif length < 3 * allowed or pace.surprises > 1.5:
+        elif (uneven and length < 3 * allowed) or pace.surprises > 1.5:
             pace.longest = max(pace.longest, min(length, allowed))
         pace.surprises += not young
     for name, value in (("start", start), ("length", length)):

@@ -103,7 +103,7 @@ class Silences:
         if pace.stage == Stage.SILENT:
             return "silence"
         since, allowed = int(pace.time), allowance(pace, self.limits.report_after)
-        by_habit = min(usual_return(self._gaps[slot], since) - since + allowed, NEVER)
+        by_habit = min(usual_return(pace, self._gaps[slot], since) - since + allowed, NEVER)
         if by_habit > pace.wait:
             pace.wait = by_habit
         elif self.has_moved(since, allowed):
@@ -133,7 +133,7 @@ class Silences:
         allowed = allowance(pace, self.limits.report_after)
         if (
             pace.gap_unreported
-            and end.time > usual_return(gaps, first.time) + allowed
+            and end.time > usual_return(pace, gaps, first.time) + allowed
             and not self._is_muted(entity, end, allowed)
         ):
             opening = self._source.opening("silence", entity, first, position, 1)
