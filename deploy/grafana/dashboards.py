@@ -129,7 +129,8 @@ def incident_table(where: str) -> table.Panel:
         .title("Open incidents by entity and feature")
         .description(
             "The feature is the one most to blame. Entities are named only with"
-            " metrics.top_entities. A withheld incident is one in a backlog, and pages nobody."
+            " metrics.top_entities. A sent incident has gone straight to Alertmanager. A withheld"
+            " one is in a backlog, and pages nobody."
         )
         .unit(units.Short)
         .span(24)

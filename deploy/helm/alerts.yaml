@@ -4,7 +4,8 @@ groups:
   - name: quesift-traffic
     rules:
       - alert: QuesiftIncident
-        # The window carries it across a restart. The second half serves a scrape that drops
+        # One that quesift sends to Alertmanager itself has the state "sent", and is left out. The
+        # window carries it across a restart. The second half serves a scrape that drops
         # quesift_incident, whose labels come from the data.
         expr: |
           max by (job, topic, kind, entity, feature) (

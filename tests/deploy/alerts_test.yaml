@@ -31,8 +31,9 @@ tests:
       - {series: 'quesift_anomalies_total{job="quesift", instance="b", topic="idle"}', values: 9x130}
       - {series: 'quesift_foreign_ratio{job="quesift", instance="b", topic="idle"}', values: 0.9x130}
       - {series: 'quesift_lag_records{job="quesift", instance="b", topic="idle"}', values: 0x130}
-      # An incident in a backlog.
-      - {series: 'quesift_open_incidents{job="quesift", instance="a", topic="busy"}', values: 1x130}
+      # An incident in a backlog, and one that quesift has sent to Alertmanager itself.
+      - {series: 'quesift_open_incidents{job="quesift", instance="a", topic="busy"}', values: 2x130}
+      - {series: 'quesift_incident{job="quesift", instance="a", topic="busy", state="sent", kind="anomaly"}', values: 1x130}
       - {series: 'quesift_incident{job="quesift", instance="a", topic="busy", state="withheld", kind="anomaly"}', values: 1x130}
       - {series: 'quesift_alertmanagers_failing{job="quesift", instance="a"}', values: 0x30 1 1 0x100}
     promql_expr_test:

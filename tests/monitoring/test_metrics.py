@@ -41,7 +41,7 @@ def busy():
     metrics.observe(make_outcomes([9], ['a "b"\n\\'], entities=["pump\n7"]))
     metrics.models("features", 0, PartitionStatus())
     metrics.lag("features", 0, 3)
-    metrics.incidents([make_incident(entity="pump\n7")], [])
+    metrics.incidents({"firing": [make_incident(entity="pump\n7")]})
     metrics.portraits([Portrait("features", "pump\n7", 9.0, {"a": [9, 1, 0, 2]})])
     return metrics
 
@@ -195,7 +195,7 @@ def test_readiness_and_liveness_are_read_at_the_scrape():
 @pytest.mark.parametrize("most", [0, 5])
 def test_firing_incidents_all_count_in_a_bounded_number_of_series(most):
     metrics = make_metrics(top_entities=most)
-    metrics.incidents([make_incident(f"host-{n}", feature=f"f{n}") for n in range(500)], [])
+    metrics.incidents({"firing": [make_incident(f"host-{n}", feature=f"f{n}") for n in range(500)]})
     [family] = (each for each in scrape(metrics) if each.name == "quesift_incident")
     assert sum(sample.value for sample in family.samples) == 500
     assert len(family.samples) == most + UNNAMED_SERIES + 1

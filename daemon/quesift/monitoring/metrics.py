@@ -3,7 +3,7 @@
 import platform
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from itertools import islice, product
 from typing import NamedTuple, get_args
@@ -138,9 +138,9 @@ class Metrics:
         ):
             gauge.labels(topic, partition).set(value)
 
-    def incidents(self, firing: Sequence[Incident], withheld: Sequence[Incident]) -> None:
+    def incidents(self, by_state: Mapping[str, Sequence[Incident]]) -> None:
         """Record what is open. Past the limits, an incident counts without its names."""
-        every = [*firing, *withheld]
+        every = [one for some in by_state.values() for one in some]
         entities = dict.fromkeys(one.entity for one in every if one.entity is not None)
         named = {None, *islice(entities, self._most_named)}
         others = dict.fromkeys(one.feature for one in every if one.entity not in named)
@@ -152,7 +152,7 @@ class Metrics:
 
         self._list.incident.rows = Counter(
             (one.topic, state, one.kind, *names(one))
-            for state, some in (("firing", firing), ("withheld", withheld))
+            for state, some in by_state.items()
             for one in some
         )
 

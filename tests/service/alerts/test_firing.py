@@ -58,6 +58,14 @@ def test_one_in_a_backlog_fires_only_if_it_lasts_into_the_present(firing, clock)
     assert firing.firing() == [incident]
 
 
+def test_what_never_fired_is_resolved_only_if_it_came_from_an_earlier_owner(firing, clock):
+    seen, restored = (make_incident(name, time=clock.now - HOUR) for name in "ab")
+    firing.observe([seen])
+    firing.update({HERE: [OpenIncident(one, one.opened_timestamp) for one in (seen, restored)]})
+    firing.observe([closed(seen), closed(restored)])
+    assert firing.take_resolved() == [closed(restored)]
+
+
 def test_a_source_that_is_always_late_fires_after_a_wait(firing, clock):
     incident = make_incident(time=clock.now - HOUR)
     stays_open(firing, clock, incident, [HOUR] * int(STEADY_SECONDS))

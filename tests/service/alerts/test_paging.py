@@ -49,6 +49,7 @@ def test_an_alert_outlasts_a_restart_and_resolves_on_recovery(scene, alertmanage
     now = send(scene, calm(600) + readings(30, 1, FAR, host="a"), time.time() - 123)
     with scene.daemon() as daemon:
         turn_until(daemon, lambda: alertmanager.notified("firing"))
+        assert [one.labels["state"] for one in samples(daemon, "quesift_incident")] == ["sent"]
     [alert] = alertmanager.notified("firing")[0]["alerts"]
     assert (alert["labels"]["entity"], alert["labels"]["feature"]) == ("a", "latency")
     assert "latency is " in alert["annotations"]["description"]

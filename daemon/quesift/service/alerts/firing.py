@@ -25,6 +25,8 @@ class _Tracked:
     opening: Incident
     delay: float
     delayed_since: float
+    inherited: bool
+    """It came with saved state, so an earlier owner of the partition may have fired it."""
     fired_at: float | None = None
 
 
@@ -44,13 +46,13 @@ class Firing:
         for event in events:
             tracked = self._tracked[Partition(event.topic, event.partition)]
             if event.event == "open":
-                self._track(tracked, OpenIncident(event, event.opened_timestamp), now)
+                self._track(tracked, OpenIncident(event, event.opened_timestamp), now, False)
                 continue
             known = tracked.pop(event.id, None)
             if known and known.fired_at is not None:
                 self._closing[event.id] = event, known.fired_at + LEAST_SECONDS
-            elif known is None or known.delay <= self._max_delay:
-                # An earlier owner of the partition may have fired it.
+            elif known is None or known.inherited:
+                # Alertmanager would tell of the others too, although they never fired.
                 self._resolved.append(event)
 
     def update(self, owned: Mapping[Partition, Iterable[OpenIncident]]) -> None:
@@ -62,7 +64,7 @@ class Firing:
         self._tracked = defaultdict(dict)
         for partition, incidents in owned.items():
             for incident in incidents:
-                known = self._track(earlier[partition], incident, now)
+                known = self._track(earlier[partition], incident, now, True)
                 self._tracked[partition][incident.opening.id] = known
 
     def firing(self) -> list[Incident]:
@@ -82,10 +84,12 @@ class Firing:
         resolved, self._resolved = self._resolved, []
         return resolved + [self._closing.pop(id_)[0] for id_ in due]
 
-    def _track(self, tracked: dict[str, _Tracked], incident: OpenIncident, now: float) -> _Tracked:
+    def _track(
+        self, tracked: dict[str, _Tracked], incident: OpenIncident, now: float, inherited: bool
+    ) -> _Tracked:
         opening, until = incident
         delay = 0.0 if until is None else now - until / 1000
-        known = tracked.setdefault(opening.id, _Tracked(opening, delay, now))
+        known = tracked.setdefault(opening.id, _Tracked(opening, delay, now, inherited))
         if known.fired_at is not None:
             return known
         if delay < known.delay - STEADY_SECONDS:

@@ -34,7 +34,10 @@ class Pager:
 
     def _pass_on(self, parting: bool = False) -> None:
         resolved, firing = self._firing.take_resolved(parting), self._firing.firing()
-        self._metrics.incidents(firing, self._firing.withheld())
-        self._metrics.alertmanagers(sum(sender.failing for sender in self._senders))
+        failing = sum(sender.failing for sender in self._senders)
+        # Prometheus' rule takes only `firing`. It lags, so it would page anew after each recovery.
+        state = "sent" if failing < len(self._senders) else "firing"
+        self._metrics.incidents({state: firing, "withheld": self._firing.withheld()})
+        self._metrics.alertmanagers(failing)
         for sender in self._senders:
             sender.tell(firing, resolved)
