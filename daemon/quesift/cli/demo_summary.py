@@ -62,7 +62,7 @@ class Summary:
         else:
             when, state, style = incident.last_timestamp, "RESOLVED", "green"
             minutes = ((when or 0) - (incident.first_timestamp or 0)) // 60_000
-            news = f"{incident.closed_by} after {minutes // 60} h {minutes % 60:02} min"
+            news = f"{incident.ending} after {minutes // 60} h {minutes % 60:02} min"
         line = f"{_clock(when or 0)}  {state:8}  {incident.subject}: {news}"
         self._console.print(line, style=style, soft_wrap=True)
 

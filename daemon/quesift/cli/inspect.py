@@ -1,6 +1,7 @@
 """`quesift inspect`: what a group's models hold, from its latest checkpoint."""
 
 import logging
+import math
 import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -75,9 +76,8 @@ def _details(model: Inspection) -> Iterator[str]:
     if model.score is not None:
         facts.append(("Score", _score(model)))
     for one in model.incidents:
-        facts.append(
-            ("Incident", f"{one.id}, since {moment(one.first_timestamp)}: {one.symptoms()}")
-        )
+        since = f", since {moment(one.first_timestamp)}" * (one.kind == "anomaly")
+        facts.append(("Incident", f"{one.id}{since}: {one.symptoms()}"))
     if model.adopts_in is not None:
         facts.append(("Adoption", f"in {_span(model.adopts_in)}, if the change lasts"))
     yield f"{_name(model)} in {model.topic}[{model.partition}], as of offset {model.offset}"
@@ -87,7 +87,7 @@ def _details(model: Inspection) -> Iterator[str]:
     yield ""
     rows = [("FEATURE", "VALUE", "EXPECTED", "NORMAL RANGE", "")]
     for each in model.features[:_MOST_FEATURES]:
-        expected = "" if each.expected is None else shown(each.expected)
+        expected = "" if each.expected is None else _about(each.expected, each)
         mark = "out of range" * (each.excess > 1)
         rows.append((each.feature, shown(each.value), expected, _range(each), mark))
     yield from _table(rows, indent="  ")
@@ -112,7 +112,15 @@ def _score(model: Inspection) -> str:
 def _range(reading: Reading) -> str:
     if reading.low is None or reading.high is None:
         return ""
-    return f"{shown(reading.low)} to {shown(reading.high)}"
+    return f"{_about(reading.low, reading)} to {_about(reading.high, reading)}"
+
+
+def _about(estimate: float | str, reading: Reading) -> str:
+    """To a hundredth or so of the range's width. More digits would be noise."""
+    width = (reading.high or 0) - (reading.low or 0)
+    if isinstance(estimate, float) and 0 < width < math.inf:
+        estimate = round(estimate, max(0, 2 - math.floor(math.log10(width))))
+    return shown(estimate)
 
 
 def _span(seconds: float) -> str:

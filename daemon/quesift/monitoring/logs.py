@@ -100,7 +100,9 @@ class OutcomeLog:
         """For the daemon. A backtest has its summary instead."""
         for incident in outcomes.incidents:
             fate = f"closed ({incident.closed_by})" if incident.closed_by else "opened"
-            text = f"incident {incident.id}{self._of(incident.entity)} {fate}"
+            text = f"{incident.kind} incident {incident.id}{self._of(incident.entity)} {fate}"
+            if incident.feature and not incident.closed_by:
+                text += f", blaming {quoted(incident.feature)}"
             _say(self._news.admit("incident"), logging.INFO, outcomes.batch, text)
 
     def _of(self, entity: str | None) -> str:

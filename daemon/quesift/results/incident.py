@@ -9,6 +9,13 @@ ClosedBy = Literal[
     "calm", "adopted", "accepted", "reset", "muted", "silence", "eviction", "end_of_input"
 ]
 
+_ENDINGS = {
+    "calm": "recovered",
+    "adopted": "adopted as the new normal",
+    "silence": "ended in silence",
+    "eviction": "its model was evicted",
+    "end_of_input": "still open at the end",
+}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -57,6 +64,11 @@ class Incident:
     def feature(self) -> str | None:
         """The feature most to blame when it opened. It is the same in both events."""
         return self.explanation[0].feature if self.explanation else None
+
+    @property
+    def ending(self) -> str:
+        """How it closed, such as `recovered`."""
+        return _ENDINGS.get(self.closed_by or "", self.closed_by or "")
 
     def symptoms(self, most: int | None = None) -> str:
         """What is wrong, such as `cpu is 97, expected 31`."""

@@ -31,13 +31,6 @@ MOST_ROWS = 50
 _WIDTHS = 1110, 360
 """Of the charts that fill the page, in pixels: for a desk and for a phone."""
 _LONGEST_NAME = 80
-_ENDINGS = {
-    "calm": "recovered",
-    "adopted": "adopted as the new normal",
-    "silence": "ended in silence",
-    "eviction": "its model was evicted",
-    "end_of_input": "still open at the end",
-}
 
 
 class Report:
@@ -144,7 +137,6 @@ class Report:
             "missed": [case for case in listed if case.charts],
             "pages": pages,
             "most_charted": cases.MOST_CHARTED,
-            "endings": _ENDINGS,
             "settings": [
                 (rate, len(rates[rate]), paging.tally(rates[rate])) for rate in sorted(rates)[::-1]
             ],
