@@ -163,12 +163,15 @@ class Decoder:
         layout = self.layout
         assert layout is not None
         faults: dict[int, Rejection] = {}
-        blocks = [source.read(columns, faults) for source in layout.sources]
+        scalars = self._wanted.amounts
+        plain = columns.numbers(scalars) if len(scalars) == len(layout.sources) else None
+        blocks = [s.read(columns, faults) for s in layout.sources] if plain is None else [plain]
         for category in layout.categories:
             codes = each(lambda value: code(label(value)), columns.cells(category.path))
             blocks.append(np.array(codes, np.float64)[:, None])
+        values = np.empty((columns.n, len(layout.names)))
         with np.errstate(invalid="ignore"):
-            values = np.concatenate(blocks, axis=1, dtype=np.float64)
+            np.concatenate(blocks, axis=1, out=values)
         for i, fault in faults.items():
             labels.reject(i, fault)
         present = np.isfinite(values)

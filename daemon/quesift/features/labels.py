@@ -28,6 +28,11 @@ class Labels:
     entities: list[str | None] | None = None
     times: NDArray[np.int64] | None = None
 
+    @property
+    def ready(self) -> NDArray[np.intp]:
+        """The indexes of the records that are READY."""
+        return np.logical_not(self.fates).nonzero()[0]
+
     def reject(self, index: int, rejection: Rejection) -> None:
         """A record's first fault is its reason, and a skipped record has none."""
         if self.fates[index] == Fate.READY:
@@ -51,8 +56,9 @@ def read_labels(batch: Batch | Table, columns: Columns, settings: InputSettings)
     for path, choices in settings.filter.items():
         passed = np.array(each(partial(is_among, choices), columns.cells(path)), bool)
         labels.fates[~passed] = Fate.SKIPPED
-    labels.fates[columns.skipped] = Fate.SKIPPED
-    labels.fates[list(columns.rejections)] = Fate.REJECTED
+    if columns.skipped or columns.rejections:
+        labels.fates[columns.skipped] = Fate.SKIPPED
+        labels.fates[list(columns.rejections)] = Fate.REJECTED
 
     if settings.entity:
         parts = [
@@ -78,8 +84,8 @@ def read_labels(batch: Batch | Table, columns: Columns, settings: InputSettings)
             labels.reject(i, Rejection(Reason.BAD_TIMESTAMP, message))
     elif isinstance(batch, Batch) and batch.timestamps is not None:
         # Kafka gives -1 for a record with no timestamp, and a producer may give any number.
-        stamps = np.array(batch.timestamps, np.int64)
-        labels.times = np.where((stamps >= 0) & (stamps < YEAR_9999), stamps, NO_TIME)
+        labels.times = stamps = np.array(batch.timestamps, np.int64)
+        stamps[stamps.view(np.uint64) >= YEAR_9999] = NO_TIME
     return labels
 
 

@@ -89,26 +89,36 @@ class Watch:
         self, columns: Columns, labels: Labels, values: NDArray[np.float64]
     ) -> tuple[int, Revision | None]:
         """Take records up to the next change, and say how many. `values` are the READY ones'."""
-        ready = np.flatnonzero(labels.fates == Fate.READY)
+        ready = labels.ready
         if labels.times is None:
             times = (self._position + np.arange(len(ready))) * 1000
         else:
             times = labels.times[ready]
         missing = np.isnan(values)
         count = columns.n
-        if missing.any():
+        if self._auto and missing.any():
             _, overdue = self._absent(missing, times)
             gone = np.flatnonzero((overdue >= GONE_AFTER_RECORDS).any(axis=1))
             count = int(ready[gone[0]]) + 1 if len(gone) else count
-        count, fields = self._try(columns, labels, count)
+        fields: list[NewField] = []
+        if self._may_be_new(columns):
+            count, fields = self._try(columns, labels, count)
         if taken := int(ready.searchsorted(count)):
             self._note(missing[:taken], times[:taken])
-        retired = np.flatnonzero(self._absence[:, 1] >= GONE_AFTER_RECORDS).tolist()
+        retired = (self._absence[:, 1] >= GONE_AFTER_RECORDS).nonzero()[0].tolist()
         if not (fields or retired):
             return count, None
         self._absence[retired] = self._latest, 0
         names = {self._layout.names[feature] for feature in retired}
         return count, revise(self._layout, self._settings, fields, names)
+
+    def _may_be_new(self, columns: Columns) -> bool:
+        if self._trials or columns.records or self._unread:
+            return True
+        scope = columns.scopes[0]
+        return not self._known.issuperset(
+            [path[len(scope) :] for path in columns.named if path.startswith(scope)]
+        )
 
     def _absent(self, missing: NDArray[np.bool_], times: Integers) -> tuple[Integers, Integers]:
         """After each row, when each feature was last seen, and the overdue records since.
@@ -116,14 +126,10 @@ class Watch:
         The last row alone, if nothing can be overdue.
         """
         since, overdue = self._absence.T
-        if not len(times):
-            return since[None], np.zeros((0, len(since)), np.int64)
         # Two records must be dated too early to make a feature look long gone.
         seen = np.maximum(times, np.concatenate([[self._latest], times[:-1]]))
         if not self._position:
             since = np.full_like(since, seen[0])
-        if not self._auto or not missing.any():
-            return np.full((1, len(since)), seen[-1]), np.zeros((1, len(since)), np.int64)
         if times.max() - min(since.min(), seen.min()) <= GONE_AFTER_MS:
             absent, last = missing.all(axis=0), len(times) - 1 - missing[::-1].argmin(axis=0)
             return np.where(absent, since, seen[last])[None], (overdue * absent)[None]
@@ -133,8 +139,11 @@ class Watch:
         return since, late - np.where(latest < 0, -overdue, np.take_along_axis(late, latest, 0))
 
     def _note(self, missing: NDArray[np.bool_], times: Integers) -> None:
-        since, overdue = self._absent(missing, times)
-        self._absence[:, 0], self._absence[:, 1] = since[-1], overdue[-1]
+        if self._auto and missing.any():
+            since, overdue = self._absent(missing, times)
+            self._absence[:, 0], self._absence[:, 1] = since[-1], overdue[-1]
+        else:
+            self._absence[:] = max([self._latest, *times[-2:].tolist()][-2:]), 0
         self._position, self._latest = self._position + len(times), int(times[-1])
 
     def _try(self, columns: Columns, labels: Labels, count: int) -> tuple[int, list[NewField]]:

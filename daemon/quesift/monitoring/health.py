@@ -130,7 +130,7 @@ def serve(listen: str | None, registry: CollectorRegistry, health: Health) -> It
         ) from error
     with server:
         server.set_app(_application(registry, health))
-        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.25,), daemon=True).start()
         address = f"{listen.rpartition(':')[0]}:{server.server_port}"
         log.info("Serving metrics on http://%s/metrics", address)
         try:

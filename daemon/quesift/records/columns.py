@@ -2,9 +2,10 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -48,6 +49,17 @@ class Columns:
                 cells[i] = record.get(path)
         return cells
 
+    def numbers(self, paths: Sequence[str]) -> NDArray[np.float64] | None:
+        """(n, len(paths)) Their `cells` at one stroke, if all were read in bulk as floats."""
+        if not paths or self.records or self.skipped or self.rejections:
+            return None
+        found: list[Any] = [self.named.get(self.scopes[0] + path) for path in paths]
+        if all(
+            type(each) is np.ndarray and each.ndim == 1 and each.dtype == float for each in found
+        ):
+            return np.array(found).T
+        return None
+
     def _find(self, path: str) -> Iterator[Cells]:
         if path in self.named:
             yield self.named[path]
@@ -68,6 +80,12 @@ def listed(cells: Cells) -> list[Any]:
         texts = np.datetime_as_string(cells, timezone="UTC").tolist()
         return [None if text == "NaT" else text for text in texts]
     return list(cells.tolist())
+
+
+def concatenated(pieces: Sequence[Cells]) -> Cells:
+    if all(isinstance(piece, np.ndarray) for piece in pieces):
+        return np.concatenate(pieces)
+    return list(chain.from_iterable(map(listed, pieces)))
 
 
 def each(function: Callable[[Any], T], cells: Cells) -> list[T]:

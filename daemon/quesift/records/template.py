@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec.structs import astuple
 
-from quesift.records.columns import Cells, Columns, floats
+from quesift.records.columns import Cells, Columns, concatenated, floats
 from quesift.records.envelopes import DELETED, PAYLOAD, WRITES, connect_opening, marks
 from quesift.records.framing import Parsed
 from quesift.records.record import Record, is_branch, join, open_record
@@ -25,13 +25,15 @@ _Scalar = int | float | str | bool | None
 _Leaf = _Scalar | list[_Scalar]
 # msgspec finds a key that is out of order by linear search.
 _MOST_FIELDS = 2048
+_CACHED_FIELDS = 8192
+"""So many values are parsed at a time, since as Python objects more would not stay in the cache."""
 _MISFIT = (msgspec.DecodeError, ValueError, TypeError)
 
 
 class Wanted(NamedTuple):
     """Every path that will be asked for."""
 
-    amounts: Collection[str]
+    amounts: Sequence[str]
     """Read as one number, so that 1, 1.0 and true need not be told apart."""
     others: Collection[str]
 
@@ -99,7 +101,9 @@ class Template:
         self.example = example
         self._opening = connect and connect_opening(connect)
         whole = {"schema": None, "payload": example["payload"]} if connect else example
-        self._scopes = scopes = _check(whole, settings, [*wanted.amounts, *wanted.others]).scopes
+        record = _check(whole, settings, [*wanted.amounts, *wanted.others])
+        self._scopes = scopes = record.scopes
+        self._step = max(256, _CACHED_FIELDS // len(record.fields))
         amounts, others = ({s + path for s in scopes for path in paths} for paths in wanted)
         self._amounts = amounts - others
         path = ""
@@ -115,10 +119,20 @@ class Template:
 
     def parse(self, payloads: Sequence[Any]) -> tuple[Columns, list[int]]:
         """The columns, and the indexes of the records that did not fit."""
-        nodes: list[Any] = []
-        misses = []
+        misses: list[int] = []
         if self._opening:
             payloads = [_between(self._opening, payload, b"}") for payload in payloads]
+        pieces = [
+            self._parse(payloads[start : start + self._step], start, misses)
+            for start in range(0, len(payloads) or 1, self._step)
+        ]
+        named = pieces[0]
+        if len(pieces) > 1:
+            named = {path: concatenated([piece[path] for piece in pieces]) for path in named}
+        return Columns(len(payloads), named, self._scopes), misses
+
+    def _parse(self, payloads: Sequence[Any], start: int, misses: list[int]) -> dict[str, Cells]:
+        nodes: list[Any] = []
         remaining = iter(payloads)
         while len(nodes) < len(payloads):
             try:
@@ -128,14 +142,13 @@ class Template:
                 try:
                     nodes.append(self._second_try(payloads[len(nodes)]))
                 except _MISFIT:
-                    misses.append(len(nodes))
+                    misses.append(start + len(nodes))
                     nodes.append(self._root.blank if self._root else None)
-        columns = Columns(len(nodes), scopes=self._scopes)
-        if self._root:
-            self._root.gather(nodes, self._amounts, columns.named)
-        else:
-            columns.named[""] = nodes
-        return columns, misses
+        if not self._root:
+            return {"": nodes}
+        named: dict[str, Cells] = {}
+        self._root.gather(nodes, self._amounts, named)
+        return named
 
     def _second_try(self, payload: Any) -> Any:
         if type(payload) is Parsed:

@@ -1,6 +1,6 @@
 """Outcomes as strict JSON: results, the headers of dead letters, and incident events."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, repeat
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from quesift.records.batch import Batch
 from quesift.records.times import NO_TIME
-from quesift.results.outcomes import Explanations, Outcome, Outcomes
+from quesift.results.outcomes import Explanations, Extent, Outcome, Outcomes
 from quesift.results.ranges import Range, by_feature
 
 _LABELS = np.array([outcome.label for outcome in Outcome], dtype=object)
@@ -46,11 +46,14 @@ class _Result(msgspec.Struct, gc=False, omit_defaults=True):
     last_offset: int | None = None
     explanation: list[_Blame] | None = None
     ranges: dict[str, Range] | None = None
-    silenced: bool = False
+    silenced: bool | None = None
     imputed: tuple[str, ...] | None = None
     reason: str | None = None
     reason_code: str | None = None
     fields: dict[str, Any] | None = None
+
+
+_OPTIONAL = _Result.__struct_fields__[-len(_Result.__struct_defaults__) :]
 
 
 def json_lines(outcomes: Outcomes) -> bytes:
@@ -62,11 +65,11 @@ def result_messages(outcomes: Outcomes) -> Messages:
     """The results of the scored and warming records of a Batch, under the input's keys."""
     assert isinstance(outcomes.batch, Batch)
     keys, results = outcomes.batch.keys, _results(outcomes)
-    published = outcomes.status <= Outcome.WARMING_UP
+    published = outcomes.status <= Outcome.WARMING_UP.value
     if not published.all():
         wanted = published.tolist()
-        keys, results = list(compress(keys, wanted)), list(compress(results, wanted))
-    return keys, _ENCODER.encode_lines(results).split(b"\n")[:-1]
+        keys, results = list(compress(keys, wanted)), compress(results, wanted)
+    return keys, list(map(_ENCODER.encode, results))
 
 
 def dead_letter_headers(outcomes: Outcomes, index: int) -> list[tuple[str, bytes]]:
@@ -93,58 +96,70 @@ def incident_lines(outcomes: Outcomes) -> bytes:
     return _ENCODER.encode_lines(outcomes.incidents)
 
 
-def _results(outcomes: Outcomes) -> list[_Result]:
-    # Columns become records inside map(), which runs no Python code for a calm record.
-    batch = outcomes.batch
-    results = list(
-        map(
-            _Result,
-            repeat(batch.topic),
-            repeat(batch.partition),
-            batch.offsets,
-            _nullable(outcomes.timestamps, NO_TIME),
-            outcomes.entities or repeat(None),
-            _LABELS[outcomes.status].tolist(),
-            outcomes.score.tolist(),
-            outcomes.anomaly.tolist(),
-            outcomes.que.tolist(),
-            _nullable(outcomes.regime, -1),
-            _nullable(outcomes.model, -1),
-        )
+def _results(outcomes: Outcomes) -> Iterator[_Result]:
+    """Columns become records inside map(), which runs no Python code for a record.
+
+    Each is encoded and freed before the next is made, so that all use the same warm memory.
+    """
+    batch, optional = outcomes.batch, _optional_columns(outcomes)
+    used = max(map(_OPTIONAL.index, optional), default=-1) + 1
+    return map(
+        _Result,
+        repeat(batch.topic),
+        repeat(batch.partition),
+        batch.offsets,
+        _nullable(outcomes.timestamps, NO_TIME),
+        outcomes.entities or repeat(None),
+        _LABELS.take(outcomes.status).tolist(),
+        outcomes.score.tolist(),
+        outcomes.anomaly.tolist(),
+        outcomes.que.tolist(),
+        _nullable(outcomes.regime, -1),
+        _nullable(outcomes.model, -1),
+        *(optional.get(name, repeat(None)) for name in _OPTIONAL[:used]),
     )
-    anomalies = np.flatnonzero(outcomes.anomaly).tolist()
-    for index, explanation in zip(anomalies, _blames(outcomes.explanations), strict=True):
-        results[index].explanation = explanation
+
+
+def _optional_columns(outcomes: Outcomes) -> dict[str, Iterable[Any]]:
+    """Those that some record has."""
+    columns: dict[str, Iterable[Any]] = {}
+
+    def scatter(name: str, indexes: Iterable[int], values: Iterable[Any]) -> None:
+        column: list[Any] = [None] * len(outcomes)
+        for index, value in zip(indexes, values, strict=True):
+            column[index] = value
+        columns[name] = column
+
+    if extents := outcomes.extents:
+        for name, values in zip(Extent._fields, zip(*extents.values(), strict=True), strict=True):
+            scatter(name, extents, values)
+    if explanations := outcomes.explanations:
+        scatter("explanation", outcomes.anomaly.nonzero()[0].tolist(), _blames(explanations))
     if ranges := outcomes.ranges:
-        for index, features in zip(ranges.records.tolist(), by_feature(ranges), strict=True):
-            results[index].ranges = features
-    for index in np.flatnonzero(outcomes.silenced).tolist():
-        results[index].silenced = True
-    for index, extent in outcomes.extents.items():
-        result = results[index]
-        result.records, result.first_offset, result.last_offset = extent
-    for index, names in outcomes.imputed.items():
-        results[index].imputed = names
-    for index, rejection in outcomes.rejections.items():
-        results[index].reason, results[index].reason_code = rejection.message, rejection.reason
+        scatter("ranges", ranges.records.tolist(), by_feature(ranges))
+    if silenced := outcomes.silenced.nonzero()[0].tolist():
+        scatter("silenced", silenced, [True] * len(silenced))
+    if imputed := outcomes.imputed:
+        scatter("imputed", imputed, imputed.values())
+    if rejections := outcomes.rejections:
+        scatter("reason", rejections, [each.message for each in rejections.values()])
+        scatter("reason_code", rejections, [each.reason for each in rejections.values()])
     if copied := outcomes.copied:
-        for result, values in zip(results, zip(*copied.values(), strict=True), strict=True):
-            result.fields = dict(zip(copied, values, strict=True))
-    return results
+        rows = zip(*copied.values(), strict=True)
+        columns["fields"] = (dict(zip(copied, row, strict=True)) for row in rows)
+    return columns
 
 
 def _nullable(column: NDArray[np.int64] | None, absent: int) -> Iterable[int | None]:
     if column is None:
         return repeat(None)
     values: list[int | None] = column.tolist()
-    for index in np.flatnonzero(column == absent).tolist():
+    for index in (column == absent).nonzero()[0].tolist():
         values[index] = None
     return values
 
 
 def _blames(explanations: Explanations) -> list[list[_Blame]]:
-    if not explanations:
-        return []
     named = explanations.feature >= 0
     blames = list(
         map(

@@ -33,6 +33,7 @@ class Outcome(IntEnum):
 
 _BY_FATE = np.full(len(Fate), Outcome.WARMING_UP, np.uint8)
 _BY_FATE[[Fate.SKIPPED, Fate.REJECTED]] = Outcome.SKIPPED, Outcome.REJECTED
+_UNSCORED = np.array([[np.nan], [np.nan], [np.inf]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,9 @@ class Explanations:
         """The first feature of the batch's nth anomaly. None if no feature it has is to blame."""
         index = self.feature[anomaly, 0]
         return self.names[index] if index >= 0 else None
+
+
+NO_EXPLANATIONS = Explanations()
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,9 +131,9 @@ class Outcomes:
     """By index in the batch."""
     notices: list[Notice]
     """To log."""
-    explanations: Explanations = field(default_factory=Explanations)
+    explanations: Explanations = NO_EXPLANATIONS
     """One row for each of `np.flatnonzero(anomaly)`."""
-    episode_explanations: Explanations = field(default_factory=Explanations)
+    episode_explanations: Explanations = NO_EXPLANATIONS
     """One row for each of `np.flatnonzero(episode)`."""
     ranges: Ranges | None = None
     """For the scored records that `PartitionScorer.ranges` asks for."""
@@ -154,19 +158,22 @@ class Outcomes:
     def unscored(cls, batch: Batch | Table, decoded: Decoded) -> Self:
         """Every usable record is `warming_up`, until a model gives it a score."""
         count = len(batch)
+        score, que, false_per_week = _UNSCORED.repeat(count, axis=1)
+        anomaly, silenced, muted, episode, adopted = np.zeros((5, count), bool)
+        regime, model = np.full((2, count), -1)
         return cls(
             batch,
-            status=_BY_FATE[decoded.fates],
-            score=np.full(count, np.nan),
-            anomaly=np.zeros(count, bool),
-            silenced=np.zeros(count, bool),
-            muted=np.zeros(count, bool),
-            que=np.full(count, np.nan),
-            regime=np.full(count, -1),
-            model=np.full(count, -1),
-            episode=np.zeros(count, bool),
-            false_per_week=np.full(count, np.inf),
-            adopted=np.zeros(count, bool),
+            status=_BY_FATE.take(decoded.fates),
+            score=score,
+            anomaly=anomaly,
+            silenced=silenced,
+            muted=muted,
+            que=que,
+            regime=regime,
+            model=model,
+            episode=episode,
+            false_per_week=false_per_week,
+            adopted=adopted,
             timestamps=decoded.times,
             entities=decoded.entities,
             copied=decoded.copied,

@@ -1,7 +1,7 @@
 """The one place that commits offsets."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from quesift.monitoring.metrics import Metrics
@@ -69,18 +69,19 @@ class Checkpoints:
     def due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def take(self, partitions: Iterable[Owned]) -> bool:
+    def take(self, partitions: Collection[Owned]) -> bool:
         """Make all that was done for these partitions permanent. Returns whether it is.
 
         If the group is changing, nothing is committed and the next checkpoint covers the same work.
         After any error, the partitions must be restored from their last commit.
         """
-        dirty = [owned for owned in partitions if owned.dirty]
-        if not dirty:
+        if not any(owned.dirty for owned in partitions):
             return True
         began = time.monotonic()
         try:
             self._publisher.confirm()
+            self._look()  # A chunk for a deleted topic could be neither sent nor taken back.
+            dirty = [owned for owned in partitions if owned.dirty]
             delivered = time.monotonic()
             written = sum(map(self._write_state, dirty))
             self._publisher.confirm()
@@ -98,7 +99,7 @@ class Checkpoints:
         self._metrics.checkpoint(time.monotonic() - began, written)
         return True
 
-    def settle(self, partitions: Iterable[Owned]) -> None:
+    def settle(self, partitions: Collection[Owned]) -> None:
         """Take a checkpoint, and another for the deletions that follow it."""
         for _ in range(2):
             self.take(partitions)

@@ -85,14 +85,16 @@ class Entities:
         else:
             slots = np.fromiter(map(self.slots.get, entities, repeat(NO_SLOT)), np.intp, count)
         if not count or slots.min() > NO_SLOT:
-            self._hear(slots)
+            self._hear(slots, np.arange(count), count)
             return Seating(slots, [])
         start = self._position
         seated: list[int] = []
         evicted: list[Eviction] = []
 
         def catch_up() -> None:
-            self._hear(np.array(seated[self._position - start :], np.intp))
+            slots = np.array(seated[self._position - start :], np.intp)
+            rows = np.flatnonzero(slots > NO_SLOT)
+            self._hear(slots[rows], rows, len(slots))
 
         for row, entity in enumerate(entities or [None] * count):
             slot = self.slots.get(entity)
@@ -129,11 +131,11 @@ class Entities:
         order = np.lexsort((self._last[taken], self._ranks()[taken]))
         return list(taken[order[: max(0, len(taken) - self.cap)]].tolist())
 
-    def _hear(self, slots: Slots) -> None:
-        rows = np.flatnonzero(slots > NO_SLOT)
-        np.add.at(self._records, slots[rows], 1)
-        np.maximum.at(self._last, slots[rows], self._position + rows)
-        self._position += len(slots)
+    def _hear(self, slots: Slots, rows: NDArray[np.intp], count: int) -> None:
+        """These rows of the next `count` have a slot."""
+        np.add.at(self._records, slots, 1)
+        self._last[slots] = self._position + rows  # Where a slot recurs, the last value stays.
+        self._position += count
 
     def _ranks(self) -> NDArray[np.intp]:
         return np.where(self._records, _PROMOTIONS.searchsorted(self._records, "right"), -1)

@@ -79,7 +79,7 @@ class Models:
         entities.cap = min(self._settings.input.max_entities, affordable)
         slots, evicted = entities.seat(given.entities, len(given), self._start)
         entry = Entry(slots, given.values, given.times, frozen)
-        order = np.flatnonzero(slots > NO_SLOT)
+        order = (slots > NO_SLOT).nonzero()[0]
         if len(order) < len(slots):
             entry = entry.where(order)
         ranged = None

@@ -6,7 +6,7 @@ Clients go by a topic's name, and would read or write on as if nothing had happe
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from quesift.errors import QuesiftError
@@ -44,7 +44,8 @@ class TopicWatch:
         names = filter(None, [*settings.input.topics, self._state])
         self._ids: dict[str, list[str]] = {name: [] for name in names}
         """Every id that each topic has had, since one broker may lag behind another."""
-        self._looked, self._quickest = -math.inf, math.inf
+        self._looked = self._looked_at_all = -math.inf
+        self._quickest = math.inf
         self.look()
 
     def was_replaced(self, topic: str) -> bool:
@@ -52,17 +53,24 @@ class TopicWatch:
 
     def look_if_due(self, busy: bool) -> set[str]:
         """Records in hand wait for the answer. An idle replica can do without one."""
-        gap = max(_BUSY_SECONDS if busy else _IDLE_SECONDS, self._quickest / _TIME_SHARE)
-        if time.monotonic() < self._looked + gap:
-            return set()
-        return self.look(insist=busy)
+        now, least = time.monotonic(), self._quickest / _TIME_SHARE
+        if now >= self._looked_at_all + max(_IDLE_SECONDS, least):
+            return self.look(insist=busy)
+        if busy and now >= self._looked + max(_BUSY_SECONDS, least):
+            return self._look(self._settings.input.topics, insist=True)
+        return set()
 
     def look(self, insist: bool = True) -> set[str]:
         """Returns the topics that were replaced, after setting their partitions right."""
+        replaced = self._look(self._ids, insist)
+        self._looked_at_all = self._looked
+        return replaced
+
+    def _look(self, names: Iterable[str], insist: bool) -> set[str]:
         replaced, began = set(), time.monotonic()
         try:
-            for name, ids in self._ids.items():
-                found = self._find(name, insist)
+            for name in names:
+                found, ids = self._find(name, insist), self._ids[name]
                 if found.id and found.id not in ids:
                     ids.append(found.id)
                     if self.was_replaced(name):

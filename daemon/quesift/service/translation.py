@@ -1,5 +1,7 @@
 """From the models' verdicts on rows to what the user is told of each record."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,7 +9,7 @@ from quesift.features.choice import some
 from quesift.features.decoded import Decoded, Notice
 from quesift.features.layout import Layout
 from quesift.records.rejection import quoted
-from quesift.results.outcomes import Explanations, Outcome, Outcomes
+from quesift.results.outcomes import NO_EXPLANATIONS, Outcome, Outcomes
 from quesift.service.explanations import Blame, imputed_names, user_ranges
 from quesift.service.models import Scored
 from quesift.service.rules import Rules
@@ -72,7 +74,7 @@ class Translator:
         outcomes.explanations, outcomes.episode_explanations = (
             blame.explain(np.flatnonzero(which), most, decoded.labels, records[which])
             if which.any()
-            else Explanations()
+            else NO_EXPLANATIONS
             for which in (flags, verdicts.episode[odd])
         )
 
@@ -86,14 +88,17 @@ def count_events(outcomes: Outcomes, scored: Scored) -> None:
 
 def _enter_scores(outcomes: Outcomes, scored: Scored, records: NDArray[np.intp]) -> None:
     verdicts = scored.verdicts
-    outcomes.adopted[records[list(verdicts.adoptions)]] = True
-    warm = ~np.isnan(verdicts.score)
-    records = records[warm]
-    outcomes.status[records] = Outcome.SCORED
+    if verdicts.adoptions:
+        outcomes.adopted[records[list(verdicts.adoptions)]] = True
+    warm: Any = verdicts.score == verdicts.score
+    at: Any = records[warm]
+    if len(at) == len(outcomes):
+        at = warm = slice(None)
+    outcomes.status[at] = Outcome.SCORED.value
     # Rounded down, so that a score below a round threshold is never shown as on it.
-    outcomes.score[records] = np.floor(verdicts.score[warm] * _SCORE_STEPS) / _SCORE_STEPS
-    outcomes.que[records] = np.rint(verdicts.que[warm] * _SCORE_STEPS) / _SCORE_STEPS
-    outcomes.regime[records] = verdicts.regime[warm]
-    outcomes.model[records] = verdicts.model[warm]
-    outcomes.episode[records] = verdicts.episode[warm]
-    outcomes.false_per_week[records] = verdicts.false_per_week[warm]
+    outcomes.score[at] = np.floor(verdicts.score[warm] * _SCORE_STEPS) / _SCORE_STEPS
+    outcomes.que[at] = np.rint(verdicts.que[warm] * _SCORE_STEPS) / _SCORE_STEPS
+    outcomes.regime[at] = verdicts.regime[warm]
+    outcomes.model[at] = verdicts.model[warm]
+    outcomes.episode[at] = verdicts.episode[warm]
+    outcomes.false_per_week[at] = verdicts.false_per_week[warm]

@@ -62,13 +62,14 @@ class Journal:
     def note(self, entry: Entry, worth: float) -> None:
         """Rows are dropped for snapshots once they come to `worth` bytes for each model."""
         slots = entry.slots
-        alone = len(slots) and (slots == slots[0]).all()
+        alone = len(slots) and slots[0] == slots[-1] and (slots == slots[0]).all()
         present = set(slots[: 1 if alone else None].tolist())
         self._touched |= (fresh := present - self.stale)
         if not fresh:
             return
-        kept = np.isin(slots, list(fresh)) if fresh != present else np.arange(len(slots))
-        self._pending.append(entry := entry.where(kept))
+        if len(fresh) < len(present):
+            entry = entry.where(np.isin(slots, list(fresh)))
+        self._pending.append(entry)
         self.count += len(entry.slots)
         self._bytes += entry.values.nbytes + 2 * entry.slots.nbytes
         if self._bytes > worth * len(self._touched):

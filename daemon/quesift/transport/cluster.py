@@ -18,6 +18,7 @@ from quesift.transport.interface import (
     Partition,
     Unavailable,
 )
+from quesift.transport.tuning import FOLLOW_WAIT_MS, READ_WAIT_MS, milliseconds
 
 T = TypeVar("T")
 _PAUSE = 0.05
@@ -82,7 +83,7 @@ class BaseCluster(Client):
             return
         with (
             self._trying(f"read {partition}"),
-            closing(self._reader(partition, position)) as reader,
+            closing(self._reader(partition, position, READ_WAIT_MS)) as reader,
         ):
             while position < end:
                 batches = [
@@ -93,7 +94,11 @@ class BaseCluster(Client):
                 yield [batch for batch in batches if batch]
 
     def follow(self, partition: Partition, start: int) -> Generator[list[Batch], None, None]:
-        with self._trying(f"read {partition}"), closing(self._reader(partition, start)) as reader:
+        wait = min(FOLLOW_WAIT_MS, milliseconds(self._settings.timeout / 2))
+        with (
+            self._trying(f"read {partition}"),
+            closing(self._reader(partition, start, wait)) as reader,
+        ):
             while True:
                 yield reader.fetch(_READ_RECORDS, 0)
 
@@ -156,7 +161,7 @@ class BaseCluster(Client):
     def _members(self, group: str) -> dict[str, str]: ...
 
     @abstractmethod
-    def _reader(self, partition: Partition, start: int) -> Reader: ...
+    def _reader(self, partition: Partition, start: int, wait_ms: int) -> Reader: ...
 
 
 def description(replicas: list[int], topic_id: int) -> Description:

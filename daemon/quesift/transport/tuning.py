@@ -8,15 +8,16 @@ POLL_RECORDS = 10_000
 POLL_BYTES = 4 << 20
 FETCH_BYTES = 1 << 20
 """Of one fetch from one broker, still compressed. A larger record is fetched all the same."""
-FETCH_WAIT_MS = 100
-"""A waiting fetch returns as soon as there is a record, but a seek has to sit it out."""
-GATHER_BYTES, GATHER_MS = 128 << 10, 70
+READ_WAIT_MS, FOLLOW_WAIT_MS = 100, 2000
+"""A waiting fetch returns as soon as there is a record. A reader may have to sit it out to learn
+that it is at the end, while a follower would only ask again."""
+GATHER_BYTES, GATHER_MS = 128 << 10, 75
 """The broker holds input back until it has this much, or for this long. A fetch and a batch each
 cost as much as dozens of records, and a live stream would otherwise come in ones and twos."""
 
 BATCH_BYTES = 256 << 10
+"""For kafka-python. librdkafka is quicker with its own, larger, size."""
 LINGER_MS = 2
-"""These two are for kafka-python. librdkafka is quicker with its own, larger, ones."""
 BACKLOG_BYTES = 24 << 20
 REQUEST_BYTES = 1_020_000
 """Above any record that is sent, and below the 1,046,528 at which Event Hubs hangs up."""

@@ -21,7 +21,7 @@ from quesift.service.mutes import Mutes
 from quesift.settings import Settings
 from quesift.state.snapshot import Part
 
-_CLOSED_BY: dict[Change, ClosedBy] = {
+_CLOSED_BY: dict[int, ClosedBy] = {
     Change.CALM: "calm",
     Change.ADOPTED: "adopted",
     Change.MUTED: "muted",
@@ -44,6 +44,12 @@ class _Rows(NamedTuple):
     def position(self, row: int) -> Position:
         written = self.written[self.at[row]] if self.written else NO_TIME
         return Position(int(self.records.offset[row]), int(self.records.time[row]), written)
+
+
+def _array(offsets: Sequence[int]) -> NDArray[np.int64]:
+    if isinstance(offsets, range):
+        return np.arange(offsets.start, offsets.stop, offsets.step)
+    return np.array(offsets, np.int64)
 
 
 class Incidents:
@@ -75,26 +81,27 @@ class Incidents:
         self, outcomes: Outcomes, scored: Scored, ready: NDArray[np.intp], names: Names
     ) -> list[Incident]:
         """The events that a batch causes. `ready` holds the indexes of the rows offered."""
-        batch, times, at = outcomes.batch, outcomes.timestamps, ready[scored.order]
+        batch, times, indexes = outcomes.batch, outcomes.timestamps, ready[scored.order]
+        at = slice(None) if len(indexes) == len(batch) else indexes
         counting = self._anomalies.policy.anomalies > 0
         explanations = outcomes.explanations if counting else outcomes.episode_explanations
         anomaly, episode = outcomes.anomaly[at], outcomes.episode[at]
         records = Records(
             slot=scored.slots,
-            offset=np.fromiter(batch.offsets, np.int64, len(batch.offsets))[at],
-            time=np.full(len(at), NO_TIME) if times is None else np.minimum(times[at], LATEST),
+            offset=_array(batch.offsets)[at],
+            time=np.full(len(indexes), NO_TIME) if times is None else np.minimum(times[at], LATEST),
             score=outcomes.score[at],
             anomaly=anomaly,
             episode=episode,
             false_per_week=outcomes.false_per_week[at],
             adopted=outcomes.adopted[at],
             muted=outcomes.muted[at],
-            explained=np.cumsum(anomaly if counting else episode) - 1,
+            explained=(anomaly if counting else episode).cumsum() - 1,
             feature=explanations.feature,
             share=explanations.share,
         )
         written = batch.timestamps if isinstance(batch, Batch) else None
-        return self._follow(_Rows(records, explanations, names, at, written), scored)
+        return self._follow(_Rows(records, explanations, names, indexes, written), scored)
 
     def learn_paces(self, scored: Scored, times: NDArray[np.int64] | None) -> None:
         """From the records that were held back until the features were chosen. Nothing opens."""

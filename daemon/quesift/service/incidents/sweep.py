@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quesift.detector.compiled import entry
+from quesift.detector.compiled import entry, kernel
 from quesift.records.times import NO_TIME
 from quesift.service.incidents.pace import (
     SOURCE,
@@ -32,7 +32,14 @@ class Stop(IntEnum):
 
 
 @entry(SOURCE)
-def sweep(
+def sweep(*arguments: Any) -> tuple[int, int, int, int]:
+    """`_sweep`, with its enums as numbers, since numba is slow to hand an enum to Python."""
+    row, stop, slot, change = _sweep(*arguments)
+    return row, stop.value, slot, change.value
+
+
+@kernel
+def _sweep(
     start: int,
     end: int,
     records: Records,

@@ -112,8 +112,9 @@ class KafkaPythonCluster(KafkaPythonClient, BaseCluster):
         members = self._admin.describe_groups([group])[group]["members"]
         return {member["member_id"]: member["client_id"] for member in members}
 
-    def _reader(self, partition: Partition, start: int) -> KafkaPythonReader:
-        reader = KafkaPythonReader(self._common | {"auto_offset_reset": "earliest"})
+    def _reader(self, partition: Partition, start: int, wait_ms: int) -> KafkaPythonReader:
+        fetching = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": wait_ms}
+        reader = KafkaPythonReader(self._common | fetching)
         reader.client.assign([TopicPartition(*partition)])
         reader.client.seek(TopicPartition(*partition), start)
         return reader

@@ -15,7 +15,6 @@ _FETCHING = {
     "enable_auto_commit": False,
     "metrics_enabled": False,
     "fetch_max_bytes": tuning.FETCH_BYTES,
-    "fetch_max_wait_ms": tuning.FETCH_WAIT_MS,
     # Also how long a poll sleeps when it has no fetch to wait for.
     "retry_backoff_ms": 50,
 }

@@ -54,6 +54,7 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
         self._admin: Any = None
         self._cause: KafkaError | None = None
         self._patience = _CONNECT_STEP
+        self._has_controller = False
         try:
             super().__init__(settings)
         except BaseException:
@@ -104,10 +105,12 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
             self._cause = error
 
     def _describe(self, topic: str) -> Description:
-        metadata = topic_metadata(self._admin, topic, self._settings.timeout)
-        partitions, known_as = metadata.topics[topic].partitions.values(), 0
         # The library asks only a controller for a topic's id, and the embedded broker has none.
-        if metadata.controller_id in metadata.brokers:
+        if not self._has_controller:
+            metadata = topic_metadata(self._admin, topic, self._settings.timeout)
+            partitions, known_as = metadata.topics[topic].partitions.values(), 0
+            self._has_controller = metadata.controller_id in metadata.brokers
+        if self._has_controller:
             found = self._ask(self._admin.describe_topics, TopicCollection([topic]))
             partitions = found.partitions
             known_as = int.from_bytes(b64decode(f"{found.topic_id}=="))
@@ -155,7 +158,7 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
         (future,) = method(request, request_timeout=self._settings.timeout, **options).values()
         return future.result()
 
-    def _reader(self, partition: Partition, start: int) -> LibrdkafkaReader:
+    def _reader(self, partition: Partition, start: int, wait_ms: int) -> LibrdkafkaReader:
         reader = LibrdkafkaReader(
             self._common
             | {
@@ -163,6 +166,7 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
                 "group.id": self._settings.group_id or CLIENT_ID,
                 "isolation.level": "read_uncommitted",
                 "enable.partition.eof": True,
+                "fetch.wait.max.ms": wait_ms,
             }
         )
         reader.client.assign([TopicPartition(*partition, start)])

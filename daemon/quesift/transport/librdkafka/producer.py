@@ -40,6 +40,7 @@ class LibrdkafkaProducer(LibrdkafkaClient, BaseProducer):
         config = config | {
             "enable.idempotence": True,
             "compression.type": settings.codec,
+            "linger.ms": tuning.LINGER_MS,
             "batch.size": batch_bytes,
             "message.max.bytes": tuning.REQUEST_BYTES,
             # The caller bounds the queue through `full`, so that produce() never has to refuse.

@@ -19,7 +19,6 @@ _FETCHING = {
     "auto.offset.reset": "earliest",
     "check.crcs": True,
     "fetch.max.bytes": tuning.FETCH_BYTES,
-    "fetch.wait.max.ms": tuning.FETCH_WAIT_MS,
     "fetch.error.backoff.ms": 100,
     "queued.min.messages": 2 * tuning.POLL_RECORDS,
     "queued.max.messages.kbytes": 2 * tuning.POLL_BYTES // 1000,
