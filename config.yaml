@@ -1,6 +1,6 @@
 # quesift's settings, each at its default. Use them with --config config.yaml.
 # To change one, remove the # in front of it. docs/settings.md says how the environment
-# and --set override this file.
+# and --set override this file. Give secrets through the environment or a _file setting.
 
 ## How to reach the cluster, and what delivery promises.
 kafka:
@@ -10,12 +10,10 @@ kafka:
   ## Replicas with one group id share the partitions. Default: `quesift.<first input topic>`.
   # group_id: null
 
-  ## The Kafka library. `librdkafka` is several times faster, but cannot log in with MSK IAM. One
-  ## of `kafka-python`, `librdkafka`.
+  ## `librdkafka` is faster than `kafka-python`, but cannot log in with MSK IAM.
   # client: kafka-python
 
-  ## `exactly_once` writes results, dead letters, state and offsets in Kafka transactions. One of
-  ## `at_least_once`, `exactly_once`.
+  ## `at_least_once`, or `exactly_once` to write everything in Kafka transactions.
   # delivery: at_least_once
 
   ## The codec for what is published. Default: `lz4`, or `none` on Azure Event Hubs. One of `none`,
@@ -53,7 +51,7 @@ kafka:
   ## The PEM private key of `tls_cert_file`.
   # tls_key_file: null
 
-  ## Decrypts `tls_key_file`. Give it through the environment, or use `tls_key_password_file`.
+  ## Decrypts `tls_key_file`.
   # tls_key_password: null
 
   ## A file that holds `tls_key_password`.
@@ -68,7 +66,7 @@ kafka:
   ## The user for PLAIN and SCRAM; the OAuth client id with `oauth_token_url`.
   # sasl_username: null
 
-  ## That user's password or client secret. Give it through the environment, or in a file.
+  ## That user's password or client secret.
   # sasl_password: null
 
   ## A file that holds `sasl_password`.
@@ -209,13 +207,13 @@ input:
 
 ## Where results go, and which of them count as anomalies and incidents.
 output:
-  ## Where results go. The default is `<first input topic>.scores`.
+  ## Where results go. Default: `<first input topic>.scores`.
   # topic: null
 
-  ## Where rejected records go. The default is `<first input topic>.rejected`.
+  ## Where rejected records go. Default: `<first input topic>.rejected`.
   # dead_letter_topic: null
 
-  ## Where an event goes when an incident opens and when it closes. Null publishes none.
+  ## Where to publish an event when an incident opens or closes.
   # incident_topic: null
 
   ## The most incidents that one model should open in a week of normal traffic. At most 10,000.
@@ -229,15 +227,15 @@ output:
   ## 1,000,000,000.
   # incident_calm_records: null
 
-  ## An incident also closes when its entity has sent nothing for this long while others have. At
-  ## most 1,000,000,000.0 seconds.
+  ## An anomaly incident closes when its entity has sent nothing for this long. At most
+  ## 1,000,000,000 seconds.
   # incident_silence: 1h
 
-  ## The shortest gap that is a silence incident. Slower entities get longer, by their pace.
+  ## The shortest gap that opens a silence incident. `never` turns those off.
   # silence_after: 1m
 
   ## A silence incident closes after this long, and its entity is taken to be retired. At most
-  ## 1,000,000,000.0 seconds.
+  ## 1,000,000,000 seconds.
   # silence_retire: 1d
 
   ## Most features named in one explanation. From 1 to 32.
@@ -246,8 +244,7 @@ output:
   ## Give every numeric feature's value, expected value and normal range in every result.
   # ranges: false
 
-  ## Rules that silence a flag and leave the score: a list of `feature` with `direction` (`above`
-  ## or `below`), `min_change` or `min_relative_change`.
+  ## Which changes matter, such as `[{feature: latency_ms, direction: above}]`.
   # rules: []
 
   ## An incident whose records are older than this pages nobody.
@@ -321,11 +318,11 @@ state:
   ## model. Default: 70% of what the container, unit or machine allows beyond 512 MiB.
   # max_memory: null
 
-  ## What to do with saved state that is damaged, of a newer format, or for other transforms. One
-  ## of `stop`, `discard`.
+  ## What to do with saved state that is damaged, of a newer format, or for other settings. One of
+  ## `stop`, `discard`.
   # if_unusable: stop
 
-  ## A file from `quesift score --save-baseline` that new models start from. Saved state wins.
+  ## A file from `quesift score --save-baseline` that new models start from.
   # baseline: null
 
 ## How `quesift accept`, `mute`, `unmute` and `reset` reach the daemon.
@@ -356,11 +353,10 @@ metrics:
   ## 0 to 1,000.
   # top_entities: 0
 
-  ## For how many features of each such entity /metrics has the value and the normal range. From 0
-  ## to 50.
+  ## How many features of each such entity to show, with their normal ranges. From 0 to 50.
   # top_features: 8
 
-  ## /healthz fails when the loop has not turned for this long. Waiting for Kafka is turning.
+  ## /healthz fails when the main loop has hung for this long.
   # liveness_timeout: 2m
 
 ## What goes to standard error.

@@ -26,39 +26,30 @@ INTRODUCTION = """\
 
 <!-- Written by `python -m docs.make_settings`. Edit the docstrings in daemon/quesift/settings/. -->
 
-Every command takes settings from three places. Each overrides the one before.
+Every command takes settings from three places, each overriding the one before:
 
-| place | example |
-| --- | --- |
-| A YAML file, such as [config.yaml](../config.yaml) | `--config config.yaml` |
-| The environment, with two underscores between the parts | `QUESIFT_DETECTOR__WINDOW=4096` |
-| The command line, where the value is YAML | `--set 'input.topics=[orders, refunds]'` |
+1. A YAML file: `--config config.yaml`
+2. The environment: `QUESIFT_DETECTOR__WINDOW=4096`
+3. The command line, in YAML: `--set 'input.topics=[orders, refunds]'`
 
-- Without `--config`, no file is read. Relative paths start from the working directory.
-- Sections merge key by key. A list or a mapping replaces the earlier one whole, and
-  `--set input.filter.tags.host=a` changes one entry of a mapping.
-- Durations are seconds, or have a unit: `500ms`, `30s`, `15m`, `1h`, `2d`.
-- Text stays as typed: a topic called `no` or `007` needs no quotes.
-- Give secrets through the environment or a `_file` setting, since a command line is visible to
-  other users. A variable that holds a secret is taken exactly as it is, and no error repeats it.
-- An unknown key, a key given twice, a value out of range, or one topic in two roles stops the
-  command with exit status 2. Variables with no double underscore, such as the `QUESIFT_PORT` that
-  Kubernetes sets, are not settings. The file may hold 1 MiB and 100,000 values.
-- Settings are read at start-up. Restart to change them.
+Durations are seconds, or have a unit: `500ms`, `30s`, `15m`, `1h`, `2d`. Give secrets through the
+environment or a `_file` setting, since other users can see a command line. An unknown key or a bad
+value stops the command. Settings are read once, at start-up, from a file of up to 1 MiB.
+
+Defaults are in parentheses. [config.yaml](../config.yaml) also gives each number's allowed range.
 """
 
 
 def manual() -> str:
     lines = [INTRODUCTION]
-    for section, field in Settings.model_fields.items():
-        lines += [f"## {section}\n", f"{_about(field)}\n"]
-        lines += ["| key | default | meaning |", "| --- | --- | --- |"]
-        for name, inner in FIELDS.items():
-            if name.startswith(f"{section}.") and not _is_section(inner):
+    for section in Settings.model_fields:
+        lines.append(f"## {section}\n")
+        for name, field in FIELDS.items():
+            if name.startswith(f"{section}.") and not _is_section(field):
                 key = name.removeprefix(f"{section}.").replace(".*.", "[].")
-                default = "required" if inner.is_required() else f"`{_default(inner)}`"
-                meaning = _meaning(inner).replace("|", "\\|")
-                lines.append(f"| `{key}` | {default} | {meaning} |")
+                default = "required" if field.is_required() else f"`{_default(field)}`"
+                shown = "" if default in ("`null`", "`[]`", "`{}`") else f" ({default})"
+                lines.append(f"- `{key}`{shown}: {_meaning(field)}")
         lines.append("")
     return "\n".join(lines)
 
@@ -67,13 +58,13 @@ def example() -> str:
     lines = [
         "# quesift's settings, each at its default. Use them with --config config.yaml.",
         "# To change one, remove the # in front of it. docs/settings.md says how the environment",
-        "# and --set override this file.",
+        "# and --set override this file. Give secrets through the environment or a _file setting.",
     ]
     for name, field in FIELDS.items():
         if "*" in name:
             continue
         indent, key = "  " * name.count("."), name.rpartition(".")[2]
-        about = _about(field) if _is_section(field) else _meaning(field)
+        about = _about(field) if _is_section(field) else _meaning(field) + _bounds(field)
         lines += [""] * (not lines[-1].endswith(":"))
         lines += [f"{indent}## {line}" for line in textwrap.wrap(about, 96 - len(indent))]
         if _is_section(field):
@@ -100,22 +91,26 @@ def _default(field: FieldInfo) -> str:
 def _meaning(field: FieldInfo) -> str:
     meaning = " ".join(field.description.split())
     choices = [f"`{choice}`" for choice in _choices(field.annotation)]
-    if not all(choice in meaning for choice in choices):
-        meaning += f" One of {', '.join(choices)}."
+    if all(choice in meaning for choice in choices):
+        return meaning
+    return f"{meaning} One of {', '.join(choices)}."
+
+
+def _bounds(field: FieldInfo) -> str:
     bounds = {
-        kind: f"{getattr(limit, kind):,}"
+        kind: f"{getattr(limit, kind):,}".removesuffix(".0")
         for limit in field.metadata
         for kind in ("ge", "le")
         if hasattr(limit, kind)
     }
     unit = " seconds" if "_seconds" in repr(field) else ""
     if len(bounds) == 2:
-        return f"{meaning} From {bounds['ge']} to {bounds['le']}{unit}."
+        return f" From {bounds['ge']} to {bounds['le']}{unit}."
     if "le" in bounds:
-        return f"{meaning} At most {bounds['le']}{unit}."
+        return f" At most {bounds['le']}{unit}."
     if bounds.get("ge", "0") not in ("0", "1"):
-        return f"{meaning} At least {bounds['ge']}{unit}."
-    return meaning
+        return f" At least {bounds['ge']}{unit}."
+    return ""
 
 
 def _choices(annotation: Any) -> Iterator[Any]:

@@ -46,7 +46,7 @@ def test_the_quick_starts_settings_load(tmp_path):
 
 
 def test_each_layer_imports_only_from_those_above_it():
-    table = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/architecture.md").read_text())
+    table = re.findall(r"(?m)^- `(\w+)`:", (ROOT / "docs/architecture.md").read_text())
     source = ROOT / "daemon/quesift"
     assert set(table) == {file.parent.name for file in source.glob("*/__init__.py")}
     for depth, layer in enumerate(table):

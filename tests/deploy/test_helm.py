@@ -197,7 +197,7 @@ def test_no_count_is_set_for_an_autoscaler():
 
 
 def test_the_manuals_values_work(tmp_path):
-    blocks = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text())
+    blocks = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text())
     objects = render(yaml.safe_load("".join(blocks)))
     assert settings_of(objects, tmp_path).kafka.protocol == "SASL_SSL"
     assert "ServiceMonitor" in objects

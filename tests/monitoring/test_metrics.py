@@ -212,9 +212,11 @@ def test_the_manual_lists_exactly_these_metrics(busy):
     for family in scrape(busy):
         assert family.name.startswith("quesift_")
         name = family.name + ("_total" if family.type == "counter" else "")
-        labels = ", ".join(sorted(set(family.samples[0].labels) - {"le"}))
-        rows.add(f"| `{name}` | {family.type} | {labels} | {family.documentation} |")
+        if labels := ",".join(sorted(set(family.samples[0].labels) - {"le"})):
+            name += f"{{{labels}}}"
+        kind = " (histogram)" * (family.type == "histogram")
+        rows.add(f"- `{name}`{kind}: {family.documentation}")
     manual = (ROOT / "docs/metrics.md").read_text()
-    listed = set(re.findall(r"^\| `quesift_.*", manual, re.MULTILINE))
+    listed = set(re.findall(r"^- `quesift_.*", manual, re.MULTILINE))
     # prometheus_client words the process metrics itself, and has them on Linux alone.
     assert listed == {row for row in rows if "quesift_process_" not in row}

@@ -37,10 +37,10 @@ class KafkaSettings(Section):
     """Replicas with one group id share the partitions. Default: `quesift.<first input topic>`."""
 
     client: Literal["kafka-python", "librdkafka"] = "kafka-python"
-    """The Kafka library. `librdkafka` is several times faster, but cannot log in with MSK IAM."""
+    """`librdkafka` is faster than `kafka-python`, but cannot log in with MSK IAM."""
 
     delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
-    """`exactly_once` writes results, dead letters, state and offsets in Kafka transactions."""
+    """`at_least_once`, or `exactly_once` to write everything in Kafka transactions."""
 
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] | None = None
     """The codec for what is published. Default: `lz4`, or `none` on Azure Event Hubs."""
@@ -73,7 +73,7 @@ class KafkaSettings(Section):
     """The PEM private key of `tls_cert_file`."""
 
     tls_key_password: SecretStr | None = None
-    """Decrypts `tls_key_file`. Give it through the environment, or use `tls_key_password_file`."""
+    """Decrypts `tls_key_file`."""
 
     tls_key_password_file: Path | None = None
     """A file that holds `tls_key_password`."""
@@ -90,7 +90,7 @@ class KafkaSettings(Section):
     """The user for PLAIN and SCRAM; the OAuth client id with `oauth_token_url`."""
 
     sasl_password: SecretStr | None = None
-    """That user's password or client secret. Give it through the environment, or in a file."""
+    """That user's password or client secret."""
 
     sasl_password_file: Path | None = None
     """A file that holds `sasl_password`."""

@@ -27,10 +27,10 @@ class MetricsSettings(Section):
     """How many entities to show in /metrics, with their names and values, which may be private."""
 
     top_features: int = Field(8, ge=0, le=50)
-    """For how many features of each such entity /metrics has the value and the normal range."""
+    """How many features of each such entity to show, with their normal ranges."""
 
     liveness_timeout: Duration = duration("2m")
-    """/healthz fails when the loop has not turned for this long. Waiting for Kafka is turning."""
+    """/healthz fails when the main loop has hung for this long."""
 
     @field_validator("listen", mode="before")
     @classmethod

@@ -39,13 +39,13 @@ class OutputSettings(Section):
     """Where results go, and which of them count as anomalies and incidents."""
 
     topic: str | None = None
-    """Where results go. The default is `<first input topic>.scores`."""
+    """Where results go. Default: `<first input topic>.scores`."""
 
     dead_letter_topic: str | None = None
-    """Where rejected records go. The default is `<first input topic>.rejected`."""
+    """Where rejected records go. Default: `<first input topic>.rejected`."""
 
     incident_topic: str | None = None
-    """Where an event goes when an incident opens and when it closes. Null publishes none."""
+    """Where to publish an event when an incident opens or closes."""
 
     false_incidents_per_week: float = Field(0.25, gt=0, le=10_000)
     """The most incidents that one model should open in a week of normal traffic."""
@@ -57,10 +57,10 @@ class OutputSettings(Section):
     """Close an incident after this many records with no anomaly, rather than on recovery."""
 
     incident_silence: Duration = duration("1h", le=1e9)
-    """An incident also closes when its entity has sent nothing for this long while others have."""
+    """An anomaly incident closes when its entity has sent nothing for this long."""
 
     silence_after: DurationOrNever = duration("1m")
-    """The shortest gap that is a silence incident. Slower entities get longer, by their pace."""
+    """The shortest gap that opens a silence incident. `never` turns those off."""
 
     silence_retire: Duration = duration("1d", le=1e9)
     """A silence incident closes after this long, and its entity is taken to be retired."""
@@ -72,8 +72,7 @@ class OutputSettings(Section):
     """Give every numeric feature's value, expected value and normal range in every result."""
 
     rules: list[Rule] = Field([])
-    """Rules that silence a flag and leave the score: a list of `feature` with `direction`
-    (`above` or `below`), `min_change` or `min_relative_change`."""
+    """Which changes matter, such as `[{feature: latency_ms, direction: above}]`."""
 
     alert_max_delay: DurationOrNever = duration("12h")
     """An incident whose records are older than this pages nobody."""

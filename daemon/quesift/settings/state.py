@@ -25,7 +25,7 @@ class StateSettings(Section):
     model. Default: 70% of what the container, unit or machine allows beyond 512 MiB."""
 
     if_unusable: Literal["stop", "discard"] = "stop"
-    """What to do with saved state that is damaged, of a newer format, or for other transforms."""
+    """What to do with saved state that is damaged, of a newer format, or for other settings."""
 
     baseline: Path | None = None
-    """A file from `quesift score --save-baseline` that new models start from. Saved state wins."""
+    """A file from `quesift score --save-baseline` that new models start from."""
