@@ -74,13 +74,14 @@ class Metrics:
         """Count a batch whose results have gone to the producer."""
         metrics, batch = self._list, outcomes.batch
         topic = batch.topic
-        by_outcome = np.bincount(outcomes.status, minlength=len(Outcome)).tolist()
+        # For a live batch, the methods of bytes cost less than numpy's.
+        by_outcome = map(outcomes.status.tobytes().count, range(len(Outcome)))
         flagged = outcomes.anomaly.nonzero()[0]
         for counter, count in (
             *zip(self._records[topic], by_outcome, strict=True),
             (metrics.anomalies[topic], len(flagged)),
-            (metrics.silenced[topic], int(np.count_nonzero(outcomes.silenced))),
-            (metrics.muted[topic], int(np.count_nonzero(outcomes.muted))),
+            (metrics.silenced[topic], outcomes.silenced.tobytes().count(True)),
+            (metrics.muted[topic], outcomes.muted.tobytes().count(True)),
             (metrics.imputed[topic], len(outcomes.imputed)),
             (metrics.incidents[topic], [each.event for each in outcomes.incidents].count("open")),
             (metrics.adoptions[topic], outcomes.adoptions),

@@ -17,6 +17,7 @@ from prometheus_client.utils import floatToGoString
 
 FADE_SECONDS = 300
 LONGEST_LABEL = 120
+_MOST_WAITING = 5000
 
 
 class BatchHistogram(Collector):
@@ -26,32 +27,47 @@ class BatchHistogram(Collector):
         self, name: str, documentation: str, bounds: Sequence[float], topics: Iterable[str]
     ) -> None:
         self._name, self._documentation = name, documentation
-        self._bounds = np.array([*bounds, math.inf])
+        self._bounds = [*bounds, math.inf]
         self._at_most = {topic: np.zeros(len(self._bounds), np.int64) for topic in topics}
+        self._repeats = {topic: [0] * len(self._bounds) for topic in self._at_most}
         self._sums = dict.fromkeys(self._at_most, 0.0)
+        self._waiting: dict[str, list[NDArray[np.float64]]] = {topic: [] for topic in self._sums}
+        self._count_waiting = 0
         self._lock = threading.Lock()
 
     def observe(self, topic: str, values: NDArray[np.float64]) -> None:
-        """Count each value. NaN is left out."""
-        # One vectorised sort costs far less than a search for each value, and puts NaN last.
-        ordered = np.sort(values)
-        at_most = ordered.searchsorted(self._bounds, side="right")
+        """Count each value. NaN is left out. Small batches wait, to be counted together."""
         with self._lock:
-            self._at_most[topic] += at_most
-            self._sums[topic] += float(ordered[: at_most[-1]].sum())
+            self._waiting[topic].append(values)
+            self._count_waiting += 1 + len(values)
+            if self._count_waiting > _MOST_WAITING:
+                self._count()
+
+    def _count(self) -> None:
+        for topic, batches in self._waiting.items():
+            if batches:
+                # One vectorised sort costs far less than a search for each value. NaN comes last.
+                ordered = np.sort(np.concatenate(batches))
+                at_most = ordered.searchsorted(self._bounds, side="right")
+                self._at_most[topic] += at_most
+                self._sums[topic] += float(ordered[: at_most[-1]].sum())
+                batches.clear()
+        self._count_waiting = 0
 
     def repeat(self, topic: str, value: float, times: int) -> None:
         """Count one value several times."""
         with self._lock:
-            self._at_most[topic][bisect_left(self._bounds, value) :] += times
+            self._repeats[topic][bisect_left(self._bounds, value)] += times
             self._sums[topic] += value * times
 
     def collect(self) -> Iterator[HistogramMetricFamily]:
         family = HistogramMetricFamily(self._name, self._documentation, labels=["topic"])
         bounds = [floatToGoString(bound) for bound in self._bounds]
         with self._lock:
+            self._count()
             for topic, at_most in self._at_most.items():
-                buckets = list(zip(bounds, at_most.tolist(), strict=True))
+                counts = at_most + np.cumsum(self._repeats[topic])
+                buckets = list(zip(bounds, counts.tolist(), strict=True))
                 family.add_metric([topic], buckets, self._sums[topic])
         yield family
 

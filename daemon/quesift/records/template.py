@@ -5,6 +5,7 @@ the values it would give, and leaves every other record to it. So it is never sa
 do not depend on when it is built. Each record is parsed by itself, never joined to the next.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import reduce
 from operator import iadd
@@ -25,8 +26,8 @@ _Scalar = int | float | str | bool | None
 _Leaf = _Scalar | list[_Scalar]
 # msgspec finds a key that is out of order by linear search.
 _MOST_FIELDS = 2048
-_CACHED_FIELDS = 8192
-"""So many values are parsed at a time, since as Python objects more would not stay in the cache."""
+_PIECE_VALUES = 768
+"""Values parsed at a time. As Python objects, so few reuse memory that is still in the cache."""
 _MISFIT = (msgspec.DecodeError, ValueError, TypeError)
 
 
@@ -41,7 +42,7 @@ class Wanted(NamedTuple):
 class _Node:
     """An object, or an array with objects or arrays in it, as a generated Struct."""
 
-    def __init__(self, example: Any, path: str, pinned: dict[str, Any]) -> None:
+    def __init__(self, example: Any, path: str, pinned: dict[str, Any], amounts: set[str]) -> None:
         is_array = type(example) is list
         if path and not is_array and may_be_typed(example):
             raise ValueError("an object with some of these keys is read as one value")
@@ -49,7 +50,7 @@ class _Node:
         fields: list[Any] = []
         for i, (key, value) in enumerate(enumerate(example) if is_array else example.items()):
             name = join(path, '""' if key == "" else key)
-            member = _Node(value, name, {}) if is_branch(value) else name
+            member = _Node(value, name, {}, amounts) if is_branch(value) else name
             self.members.append(member)
             if key in pinned and isinstance(member, _Node):
                 fields.append((f"f{i}", member.type))
@@ -68,24 +69,40 @@ class _Node:
             gc=False,
         )
         self.blank = self.type(**{field[0]: None for field in fields})
+        self._apart = [(i, each) for i, each in enumerate(self.members) if each not in amounts]
+        # Where amounts are the most, one pass over all values is quicker than one for each column.
+        self._has_block = 2 * len(self._apart) < len(self.members)
+        if not self._has_block:
+            self._apart = list(enumerate(self.members))
 
-    def gather(self, nodes: list[Any], amounts: set[str], named: dict[str, Cells]) -> None:
+    def gather(self, nodes: list[Any], pieces: "_Pieces") -> None:
         flat: list[Any] = reduce(iadd, map(astuple, nodes), [])
         width = len(self.members)
-        others = {i: flat[i::width] for i, each in enumerate(self.members) if each not in amounts}
-        numbers = None
-        if len(others) < width / 2:
-            # One pass in order is quicker than one for each column, which misses the cache.
-            for i in others:
+        for i, member in self._apart:
+            cells = flat[i::width]
+            if isinstance(member, _Node):
+                member.gather([member.blank if cell is None else cell for cell in cells], pieces)
+            else:
+                pieces[member] += cells
+            if self._has_block:
                 flat[i::width] = [0.0] * len(nodes)
+        if self._has_block:
             numbers = floats(flat)
+            pieces[self].append(flat if numbers is None else numbers)
+
+    def columns(self, pieces: "_Pieces") -> dict[str, Cells]:
+        block, width = concatenated(pieces[self]) if self._has_block else [], len(self.members)
+        named: dict[str, Cells] = {}
         for i, member in enumerate(self.members):
             if isinstance(member, _Node):
-                member.gather([member.blank if c is None else c for c in others[i]], amounts, named)
-            elif i in others:
-                named[member] = others[i]
+                named |= member.columns(pieces)
             else:
-                named[member] = (flat if numbers is None else numbers)[i::width]
+                named[member] = pieces[member] if member in pieces else block[i::width]
+        return named
+
+
+_Pieces = defaultdict[_Node | str, list[Any]]
+"""The cells of each leaf that is gathered apart, and the blocks of each node's other leaves."""
 
 
 class Template:
@@ -103,9 +120,8 @@ class Template:
         whole = {"schema": None, "payload": example["payload"]} if connect else example
         record = _check(whole, settings, [*wanted.amounts, *wanted.others])
         self._scopes = scopes = record.scopes
-        self._step = max(256, _CACHED_FIELDS // len(record.fields))
+        self._step = max(32, _PIECE_VALUES // len(record.fields))
         amounts, others = ({s + path for s in scopes for path in paths} for paths in wanted)
-        self._amounts = amounts - others
         path = ""
         if connect:
             example, path = example["payload"], PAYLOAD.rstrip(".")
@@ -113,7 +129,7 @@ class Template:
         self._root = None
         if is_branch(example):
             pinned = _pins(example, scopes) if type(example) is dict else {}
-            self._root = _Node(example, path, pinned)
+            self._root = _Node(example, path, pinned, amounts - others)
         self._type = self._root.type if self._root else list[_Scalar]
         self._decode = msgspec.json.Decoder(self._type).decode
 
@@ -122,16 +138,18 @@ class Template:
         misses: list[int] = []
         if self._opening:
             payloads = [_between(self._opening, payload, b"}") for payload in payloads]
-        pieces = [
-            self._parse(payloads[start : start + self._step], start, misses)
-            for start in range(0, len(payloads) or 1, self._step)
-        ]
-        named = pieces[0]
-        if len(pieces) > 1:
-            named = {path: concatenated([piece[path] for piece in pieces]) for path in named}
-        return Columns(len(payloads), named, self._scopes), misses
+        if not self._root:
+            return Columns(
+                len(payloads), {"": self._nodes(payloads, 0, misses)}, self._scopes
+            ), misses
+        pieces: _Pieces = defaultdict(list)
+        for start in range(0, len(payloads) or 1, self._step):
+            self._root.gather(
+                self._nodes(payloads[start : start + self._step], start, misses), pieces
+            )
+        return Columns(len(payloads), self._root.columns(pieces), self._scopes), misses
 
-    def _parse(self, payloads: Sequence[Any], start: int, misses: list[int]) -> dict[str, Cells]:
+    def _nodes(self, payloads: Sequence[Any], start: int, misses: list[int]) -> list[Any]:
         nodes: list[Any] = []
         remaining = iter(payloads)
         while len(nodes) < len(payloads):
@@ -144,11 +162,7 @@ class Template:
                 except _MISFIT:
                     misses.append(start + len(nodes))
                     nodes.append(self._root.blank if self._root else None)
-        if not self._root:
-            return {"": nodes}
-        named: dict[str, Cells] = {}
-        self._root.gather(nodes, self._amounts, named)
-        return named
+        return nodes
 
     def _second_try(self, payload: Any) -> Any:
         if type(payload) is Parsed:

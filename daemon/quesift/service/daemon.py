@@ -37,6 +37,8 @@ from quesift.transport.interface import Aborted, Partition, Unavailable
 log = logging.getLogger(__name__)
 
 _GAUGE_SECONDS = 1.0
+_MODELS_A_SECOND, _STALEST_SECONDS = 400, 10.0
+"""A large fleet's gauges are gathered less often, though still more often than they are scraped."""
 _REGISTRY_RETRY_SECONDS = 1.0
 _FLEET_POLL_RECORDS = 1000
 """A fleet's models all end their warm-up in the same round, when each record costs a fit. A full
@@ -76,7 +78,7 @@ class Daemon:
         self._stalled: dict[Partition, float] = {}  # When to ask the registry again.
         self._joining_since = math.inf
         self._cleared = False
-        self._gauges_due = 0.0
+        self._gauges_due = self._census_due = 0.0
 
     def __enter__(self) -> Self:
         settings, kafka = self._settings, self._settings.kafka
@@ -280,13 +282,19 @@ class Daemon:
             self._waiting.free()
         if time.monotonic() >= self._gauges_due:
             self._gauges_due = time.monotonic() + _GAUGE_SECONDS
-            lags = self._consumer.lag()
-            for partition, owned in self._owned.items():
-                self.metrics.models(*partition, owned.scorer.status())
-                if partition in lags:
-                    self.metrics.lag(*partition, lags[partition])
+            for partition, lag in self._consumer.lag().items():
+                if partition in self._owned:
+                    self.metrics.lag(*partition, lag)
+            self._take_census()
             self._pager.report(self._owned)
             self._spotlight.report(self._owned)
+
+    def _take_census(self) -> None:
+        if (now := time.monotonic()) >= self._census_due:
+            count = sum(len(owned.scorer.entities) for owned in self._owned.values())
+            self._census_due = now + min(count / _MODELS_A_SECOND, _STALEST_SECONDS)
+            for partition, owned in self._owned.items():
+                self.metrics.models(*partition, owned.scorer.status())
 
     def _report_joining(self) -> None:
         """Every start takes a few seconds to join, which are not worth a warning."""
