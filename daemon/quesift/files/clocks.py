@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quesift.features.roles import TIMESTAMP, is_clock, role
+from quesift.features.roles import TIMESTAMP, is_clock, is_moment, role
 from quesift.files.dates import Dates, is_compact
 from quesift.files.reading import Reading, Unreadable
 from quesift.records.columns import Cells, Columns, listed
@@ -90,7 +90,7 @@ def possible_clocks(sample: dict[str, list[str]], reading: Reading) -> Iterator[
     parts = list(takewhile(bool, (spelled.get(part, "") for part in _CALENDAR)))
     if len(parts) >= 3:
         yield Clock(parts, reading)
-    for path in filter(is_clock, sample):
+    for path in filter(is_moment, sample):
         named_clock(path, sample, reading)
 
 

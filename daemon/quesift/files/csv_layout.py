@@ -139,8 +139,10 @@ def _header(rows: list[Row], numeric: list[bool]) -> tuple[int, list[str]]:
     if not merits:
         return first, []
     best = max(merits, key=merits.__getitem__)
-    bad = (i for i in range(best + 1, first) if i not in whole or not _is_units(whole[i], numeric))
-    return next(bad, first), rows[best].cells
+    # Units may follow the names. No unit starts with a digit, as a record's time or number does.
+    amounts = (i for i in whole if any(re.match(r"[-+.]?\d(?!/\D)", cell) for cell in whole[i]))
+    others = {*amounts, *(set(range(first)) - whole.keys()), first}
+    return min(i for i in others if i > best), rows[best].cells
 
 
 def _filled(cells: list[str]) -> int:
@@ -153,12 +155,8 @@ def _tally(cells: Iterable[str]) -> tuple[int, int]:
     return parsed.count(None), sum(x is not None and not math.isnan(x) for x in parsed)
 
 
-def _is_units(cells: list[str], numeric: list[bool]) -> bool:
-    return not any(re.match(r"[-+.]?\d", cell) for cell in compress(cells, numeric))
-
-
 def _is_record(cells: list[str], numeric: list[bool]) -> bool:
-    if _counts_up(cells) or set("".join(cells)) == {"-"}:
+    if _counts_up(cells) or set("".join(cells)) <= set("-%$€£"):
         return False
     words, numbers = _tally(compress(cells, numeric))
     # A title has words in its first cell and nothing in the others.
