@@ -76,6 +76,7 @@ def test_with_latest_it_reads_the_most_recent_records(kafka, capsys):
 def test_an_empty_topic_passes_and_a_missing_one_fails(kafka, capsys):
     topic = kafka.topic()
     check(settings_for(kafka, topic))
+    check(settings_for(kafka, topic, input={"bucket": "1m"}))
     assert "Found no records" in capsys.readouterr().out
     with pytest.raises(QuesiftError, match=f"{topic}-typo does not exist"):
         check(settings_for(kafka, f"{topic}-typo"))

@@ -9,6 +9,7 @@ from quesift.buckets.pooling import Pooled
 from quesift.features.choice import barred
 from quesift.features.decoded import Fate
 from quesift.features.labels import read_labels
+from quesift.features.roles import is_clock
 from quesift.records.batch import Batch, Table
 from quesift.records.columns import Columns, each, listed
 from quesift.records.metrics import read_points
@@ -102,7 +103,7 @@ def _are_series(counts: Counter[tuple[Any, Any]]) -> bool:
 
 def _others(batch: Batch | Table, settings: InputSettings, names: list[str]) -> list[str]:
     """A series has many records, each at a time of its own."""
-    if not (settings.timestamp and _is_plain(batch)):
+    if not _is_plain(batch):
         return []
     reader, batch = Reader(settings), batch[:_SAMPLE]
     labels = read_labels(batch, columns := reader.in_bulk(batch, reader.payloads(batch)), settings)
@@ -111,8 +112,9 @@ def _others(batch: Batch | Table, settings: InputSettings, names: list[str]) -> 
     def distinct(*fields: Any) -> int:
         return len(set(compress(zip(*(map(str, f) for f in fields), strict=False), ready)))
 
-    known = [labels.times, labels.entities or repeat(None), *map(columns.cells, names)]
-    if distinct(*known) >= 0.6 * ready.sum():
+    clock = [settings.timestamp] if settings.timestamp else [*filter(is_clock, _paths(columns))][:1]
+    known = [labels.entities or repeat(None), *map(columns.cells, clock + names)]
+    if not clock or distinct(*known) >= 0.6 * ready.sum():
         return []
     for path in _paths(columns):
         first = listed((cells := columns.cells(path))[ready.argmax() :][:1])[0]

@@ -61,7 +61,7 @@ def advise(partitions: Sequence[Sequence[Batch]], settings: InputSettings) -> Ad
 
 def _for_records(batch: Batch, settings: InputSettings) -> Advice:
     changes = {} if settings.timestamp else _timestamp(batch, settings)
-    parting = parting_of(batch, settings.model_copy(update=changes))
+    parting = parting_of(batch, settings)
     if not any(parting):
         return Advice(changes, note=None if settings.bucket else _EVENTS)
     return Advice(changes | {"entity": parting.entity(settings)}, parting.problem)

@@ -128,7 +128,7 @@ def check(settings: Settings) -> None:
             _show_records(sample, count)
             _show_features(sample, suited)
             _show_memory(sample, suited, count)
-            if sample.fates and (sample.layouts or advice.changes):
+            if sample.fates.total() and (sample.layouts or advice.changes):
                 say("", f"Settings for {topic}:", *advice.lines(settings.input, topic))
             problems += _problems(sample, suited, topic)
             doubtful |= bool(sample.reasons or sample.warnings)
@@ -250,7 +250,7 @@ def _why_unscored(sample: _Sample, settings: Settings) -> str:
 
 
 def _problems(sample: _Sample, settings: Settings, topic: str) -> Iterator[str]:
-    if sample.fates and not sample.layouts:
+    if sample.fates.total() and not sample.layouts:
         cure = _why_unscored(sample, settings)
         yield f"None of the records read from {topic} could be scored. {cure}."
 
