@@ -1,5 +1,7 @@
 """The `quesift` command: picks a job, and turns its failures into one message and a status."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -39,6 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Sums split over threads round differently, and a replay must give the same scores. BLAS reads
     # these when it loads, which is why nothing above imports numpy.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    # Imports and batches make many objects and few cycles. By default the collector would search
+    # them again and again, and once more at the exit: together, a third of a short command's time.
+    gc.set_threshold(100_000, 5, 5)
+    atexit.register(gc.freeze)
     settings = None
     try:
         from quesift.settings.load import load_settings

@@ -30,11 +30,7 @@ def run(settings: Settings) -> None:
     precompile()  # Before joining the group, so that no partition waits for the compiler.
     with watching_for_spread(settings, daemon.stop), daemon:
         _on_signal(daemon.stop)
-        # A batch is thousands of short-lived objects with no cycles, and by default the collector
-        # would search them again and again.
-        gc.collect()
-        gc.freeze()
-        gc.set_threshold(100_000, 5, 5)
+        gc.freeze()  # What has been loaded stays, so the collector need not search it.
         daemon.run()
 
 

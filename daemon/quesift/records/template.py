@@ -5,16 +5,19 @@ the values it would give, and leaves every other record to it. So it is never sa
 do not depend on when it is built. Each record is parsed by itself, never joined to the next.
 """
 
+import struct
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import reduce
-from operator import iadd
+from itertools import starmap
+from operator import attrgetter, iadd
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec.structs import astuple
 
-from quesift.records.columns import Cells, Columns, concatenated, floats
+from quesift.records.columns import Cells, Columns, concatenated
 from quesift.records.envelopes import DELETED, PAYLOAD, WRITES, connect_opening, marks
 from quesift.records.framing import Parsed
 from quesift.records.record import Record, is_branch, join, open_record
@@ -69,29 +72,29 @@ class _Node:
             gc=False,
         )
         self.blank = self.type(**{field[0]: None for field in fields})
-        self._apart = [(i, each) for i, each in enumerate(self.members) if each not in amounts]
-        # Where amounts are the most, one pass over all values is quicker than one for each column.
-        self._has_block = 2 * len(self._apart) < len(self.members)
-        if not self._has_block:
-            self._apart = list(enumerate(self.members))
+        self._apart = [
+            (member, attrgetter(f"f{i}"))
+            for i, member in enumerate(self.members)
+            if member not in amounts
+        ]
+        # The truth of any other value is packed in its place, which costs less than to skip it.
+        self._row = struct.Struct("".join("d" if m in amounts else "?7x" for m in self.members))
 
     def gather(self, nodes: list[Any], pieces: "_Pieces") -> None:
-        flat: list[Any] = reduce(iadd, map(astuple, nodes), [])
-        width = len(self.members)
-        for i, member in self._apart:
-            cells = flat[i::width]
+        for member, get in self._apart:
             if isinstance(member, _Node):
-                member.gather([member.blank if cell is None else cell for cell in cells], pieces)
+                member.gather([member.blank if n is None else n for n in map(get, nodes)], pieces)
             else:
-                pieces[member] += cells
-            if self._has_block:
-                flat[i::width] = [0.0] * len(nodes)
-        if self._has_block:
-            numbers = floats(flat)
-            pieces[self].append(flat if numbers is None else numbers)
+                pieces[member] += map(get, nodes)
+        if len(self._apart) < len(self.members):
+            try:
+                block = np.frombuffer(b"".join(starmap(self._row.pack, map(astuple, nodes))))
+                pieces[self].append(block)
+            except struct.error:
+                pieces[self].append(reduce(iadd, map(astuple, nodes), []))
 
     def columns(self, pieces: "_Pieces") -> dict[str, Cells]:
-        block, width = concatenated(pieces[self]) if self._has_block else [], len(self.members)
+        block, width = concatenated(pieces[self]) if self in pieces else [], len(self.members)
         named: dict[str, Cells] = {}
         for i, member in enumerate(self.members):
             if isinstance(member, _Node):

@@ -162,7 +162,7 @@ class PartitionScorer:
             self._notices += self._translator.notices
         self._catch_up(outcomes, decoded, models)
         if len(decoded.rows):
-            ready = np.flatnonzero(decoded.fates == Fate.READY)
+            ready = (decoded.fates == Fate.READY.value).nonzero()[0]
             muted = self.mutes.of_rows(decoded.rows, batch, ready)
             scored = models.score(decoded.rows, self.ranges, muted)
             records = ready[scored.order]
