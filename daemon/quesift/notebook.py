@@ -230,5 +230,5 @@ def _incidents(
         if name.endswith("_timestamp"):
             table[name] = clock.times(table[name])
         elif name.endswith("_offset") and rows is not None:
-            table[name] = rows[table[name].to_numpy(np.intp)]
+            table[name] = table[name].map(pd.Series(rows)).astype("Int64")
     return table.drop(columns=["event", "topic", "partition"])

@@ -60,7 +60,8 @@ class Summary:
             when, state, style = incident.opened_timestamp, "FIRING", "bold red"
             news = incident.symptoms(2)
         else:
-            when, state, style = incident.last_timestamp, "RESOLVED", "green"
+            when = incident.closed_timestamp or incident.last_timestamp
+            state, style = "RESOLVED", "green"
             minutes = ((when or 0) - (incident.first_timestamp or 0)) // 60_000
             news = f"{incident.ending} after {minutes // 60} h {minutes % 60:02} min"
         line = f"{_clock(when or 0)}  {state:8}  {incident.subject}: {news}"

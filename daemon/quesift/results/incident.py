@@ -45,9 +45,12 @@ class Incident:
     first_offset: int
     last_offset: int
     opened_offset: int | None = None
+    closed_offset: int | None = None
+    """Of the record on whose arrival it closed, if one did."""
     first_timestamp: int | None
     last_timestamp: int | None
     opened_timestamp: int | None = None
+    closed_timestamp: int | None = None
     count: int
     peak_score: float
     features: dict[str, float]

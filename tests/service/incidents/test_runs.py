@@ -42,6 +42,8 @@ def test_a_run_opens_at_its_fifth_anomaly_and_closes_after_the_calm():
         "kind": "anomaly",
         "opened_offset": 1504,
         "opened_timestamp": START + 1_504_000,
+        "closed_offset": 1711,
+        "closed_timestamp": START + 1_711_000,
         "explanation": opened["explanation"],
     }
 

@@ -143,11 +143,14 @@ class Paging:
 
     @staticmethod
     def times(event: Incident) -> tuple[int, int, int]:
-        """When it began, opened and was last seen, as the Census counts time."""
-        stamps = event.first_timestamp, event.opened_timestamp, event.last_timestamp
-        offsets = event.first_offset, event.opened_offset, event.last_offset
-        first, opened, last = (time or 0 for time in (offsets if stamps[0] is None else stamps))
-        return first, opened, max(opened, last)
+        """When it began, opened and closed or was last seen, as the Census counts time."""
+        if event.first_timestamp is None:
+            end = event.closed_offset or event.last_offset
+            first, opened = event.first_offset, event.opened_offset or 0
+        else:
+            end = event.closed_timestamp or event.last_timestamp or 0
+            first, opened = event.first_timestamp, event.opened_timestamp or 0
+        return first, opened, max(opened, end)
 
     def tally(self, pages: Pages) -> Tally | None:
         return self.known.tally(pages, self.census) if self.known else None

@@ -1,5 +1,6 @@
 """What the two kinds of incident share: where an event stands, and how it is named."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +19,12 @@ class Position(NamedTuple):
     @property
     def timestamp(self) -> int | None:
         return None if self.time == NO_TIME else self.time
+
+    def stamp(self, event: Incident) -> Incident:
+        """If it is a closing event, note that it happened here."""
+        if event.event == "open":
+            return event
+        return replace(event, closed_offset=self.offset, closed_timestamp=self.timestamp)
 
 
 class Source(NamedTuple):

@@ -163,19 +163,20 @@ class Incidents:
                 return events
             entity, position = rows.names[slot], rows.position(row)
             if stop == Stop.GAP:
-                events += silences.end_gap(slot, entity, position)
+                news = silences.end_gap(slot, entity, position)
             elif stop == Stop.BACK:
-                events += silences.welcome(slot, position)
+                news = silences.welcome(slot, position)
             elif stop == Stop.OVERDUE and silences.out_of_patience(slot):
-                events += self._close_anomaly(slot, "silence")
+                news = self._close_anomaly(slot, "silence")
             elif stop == Stop.OVERDUE:
-                events += self._miss(slot, entity, position)
+                news = self._miss(slot, entity, position)
             elif change == Change.OPENED:
                 explanation = rows.explanations.of(rows.records.explained[row])
-                events.append(anomalies.open(slot, entity, position, explanation))
+                news = [anomalies.open(slot, entity, position, explanation)]
                 silences.be_patient(slot, True)
             else:
-                events += self._close_anomaly(slot, _CLOSED_BY[change])
+                news = self._close_anomaly(slot, _CLOSED_BY[change])
+            events += map(position.stamp, news)
             row += stop == Stop.CHANGED
 
     def _close_anomaly(self, slot: int, closed_by: ClosedBy) -> list[Incident]:
