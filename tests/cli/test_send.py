@@ -33,6 +33,23 @@ def test_the_sender_learns_what_became_of_its_command(kafka, client, tmp_path, c
     assert len(list(scene.wire.scan(scene.topic))) == 950
 
 
+def test_a_model_with_no_entity_goes_by_the_name_that_inspect_shows(kafka, tmp_path, capsys):
+    scene = Steered(kafka, partitions=2)
+    scene.change(input={"entity": None})
+    for partition in (0, 1):
+        scene.report(150, hosts=["a"], partition=partition)
+    name = f"{scene.topic}[1]"
+    with scene.daemon() as daemon:
+        turn_until(daemon, scene.caught_up)
+        assert scene.quesift(daemon, tmp_path, "mute", name, "--for", "1h") == 0
+    capsys.readouterr()
+    assert scene.quesift(None, tmp_path, "inspect", "--all") == 0
+    rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[1:]]
+    assert dict(rows) == {f"{scene.topic}[0]": "normal", name: "muted"}
+    assert scene.quesift(None, tmp_path, "inspect", name) == 0
+    assert capsys.readouterr().out.startswith(f"{name}, as of offset 150")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

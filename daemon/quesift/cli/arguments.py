@@ -46,7 +46,7 @@ def parser() -> ArgumentParser:
     _add_score(command("score", "Replay a file through the code that `run` uses."))
     command("check", "Test the settings and the connection, and show the features to be used.")
     inspect = command("inspect", "Show what the models of a running group hold, worst first.")
-    inspect.add_argument("entity", nargs="?", type=_entity, metavar="ENTITY", help=_ENTITY)
+    _add_entity(inspect, required=False)
     inspect.add_argument("--json", action="store_true", help="print one object for each model")
     _add_target(command("accept", "Take what an entity sends now as normal."))
     _add_target(mute := command("mute", "Open no incident for an entity, and learn nothing."))
@@ -61,10 +61,14 @@ def parser() -> ArgumentParser:
     return root
 
 
-def _add_target(command: ArgumentParser) -> None:
-    which = command.add_mutually_exclusive_group(required=True)
+def _add_entity(command: ArgumentParser, required: bool) -> None:
+    which = command.add_mutually_exclusive_group(required=required)
     which.add_argument("entity", nargs="?", type=_entity, metavar="ENTITY", help=_ENTITY)
     which.add_argument("--all", action="store_true", help="every model")
+
+
+def _add_target(command: ArgumentParser) -> None:
+    _add_entity(command, required=True)
     command.add_argument(
         "--wait",
         type=_seconds,

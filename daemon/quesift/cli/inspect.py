@@ -12,9 +12,9 @@ import msgspec
 from quesift.cli.text import say
 from quesift.errors import QuesiftError
 from quesift.monitoring.logs import printable
-from quesift.results.incident import moment, shown
+from quesift.results.incident import moment, shown, subject
 from quesift.service.inspection import Inspection, Reading, inspect_model
-from quesift.service.patterns import EVERYTHING, matcher, unknown
+from quesift.service.patterns import EVERYTHING, by_name, matcher, unknown
 from quesift.service.saved import saved_scorers
 from quesift.settings import Settings
 from quesift.transport.connect import connect
@@ -42,18 +42,19 @@ def inspect(settings: Settings, arguments: Namespace) -> None:
 
 def _find(settings: Settings, pattern: str) -> list[Inspection]:
     found: list[Inspection] = []
-    entities: list[str | None] = []
+    names: list[str] = []
     is_meant, now = matcher([pattern]), round(time.time() * 1000)
     with closing(connect(settings.kafka)) as cluster:
-        for saved in saved_scorers(cluster, settings, is_meant):
-            entities += saved.scorer.entities
-            meant = list(filter(is_meant, saved.scorer.entities))
-            found += [inspect_model(saved, entity, now) for entity in meant]
+        for saved in saved_scorers(cluster, settings, lambda one: one is None or is_meant(one)):
+            named = by_name(*saved.partition, saved.scorer.entities)
+            meant = list(filter(is_meant, named))
+            names += named
+            found += [inspect_model(saved, named[name], now) for name in meant]
             if meant and saved.behind > 1:  # A transaction's marker takes one offset.
                 behind = f"{saved.behind:,} offsets behind its end"
                 log.warning("%s: the latest checkpoint is %s", saved.partition, behind)
     if not found:
-        raise QuesiftError(unknown(pattern, entities))
+        raise QuesiftError(unknown(pattern, names))
     return found
 
 
@@ -80,7 +81,8 @@ def _details(model: Inspection) -> Iterator[str]:
         facts.append(("Incident", f"{one.id}{since}: {one.symptoms()}"))
     if model.adopts_in is not None:
         facts.append(("Adoption", f"in {_span(model.adopts_in)}, if the change lasts"))
-    yield f"{_name(model)} in {model.topic}[{model.partition}], as of offset {model.offset}"
+    home = f" in {model.topic}[{model.partition}]" * (model.entity is not None)
+    yield f"{_name(model)}{home}, as of offset {model.offset}"
     yield from _table(facts, indent="  ")
     if not model.records:
         return
@@ -96,7 +98,7 @@ def _details(model: Inspection) -> Iterator[str]:
 
 
 def _name(model: Inspection) -> str:
-    return f"{model.topic}[{model.partition}]" if model.entity is None else model.entity
+    return subject(model.topic, model.partition, model.entity)
 
 
 def _status(model: Inspection) -> str:
@@ -119,7 +121,7 @@ def _about(estimate: float | str, reading: Reading) -> str:
     """To a hundredth or so of the range's width. More digits would be noise."""
     width = (reading.high or 0) - (reading.low or 0)
     if isinstance(estimate, float) and 0 < width < math.inf:
-        estimate = round(estimate, max(0, 2 - math.floor(math.log10(width))))
+        estimate = round(estimate, max(0, 2 - math.floor(math.log10(width)))) + 0.0  # Never -0.
     return shown(estimate)
 
 

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from fnmatch import translate
 
 from quesift.records.rejection import quoted
+from quesift.results.incident import subject
 
 EVERYTHING = "*"
 _SUGGESTIONS = 3
@@ -16,6 +17,11 @@ def matcher(patterns: Iterable[str]) -> Callable[[str | None], bool]:
     globs = (re.sub(r"[\[?]", r"[\g<0>]", pattern) for pattern in patterns)
     match = re.compile("|".join(map(translate, globs))).match
     return lambda entity: match(entity or "") is not None
+
+
+def by_name(topic: str, partition: int, entities: Iterable[str | None]) -> dict[str, str | None]:
+    """A partition's entities, under the names that `inspect` and alerts give them."""
+    return {subject(topic, partition, entity): entity for entity in entities}
 
 
 def nearest(pattern: str, entities: Iterable[str | None]) -> list[str]:

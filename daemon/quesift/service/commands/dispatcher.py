@@ -21,7 +21,7 @@ from quesift.service.checkpoint import Checkpoints, Owned
 from quesift.service.commands.channel import Channel
 from quesift.service.commands.effects import obey
 from quesift.service.commands.messages import Command, Receipt, encode
-from quesift.service.patterns import nearest
+from quesift.service.patterns import by_name, nearest
 from quesift.service.publisher import Publisher
 from quesift.service.topics import describe_input
 from quesift.settings import Settings
@@ -184,7 +184,8 @@ class Dispatcher:
         """`matched` is None if the command has lapsed."""
         journal, queue = self._channel.journal, self._queues[owned.partition]
         assert journal
-        near = tuple(nearest(command.entity, owned.scorer.entities)) if matched == 0 else ()
+        names = by_name(*owned.partition, owned.scorer.entities)
+        near = tuple(nearest(command.entity, names)) if matched == 0 else ()
         where = (command.group, command.id, *owned.partition, owned.offset)
         receipt = Receipt(*where, matched or 0, near, matched is None, queue.topic_id)
         self._publisher.send_to(journal.partition, *encode(receipt))

@@ -2,14 +2,15 @@
 
 from quesift.results.outcomes import Outcomes
 from quesift.service.commands.messages import Command
-from quesift.service.patterns import EVERYTHING, matcher
+from quesift.service.patterns import EVERYTHING, by_name, matcher
 from quesift.service.scorer import PartitionScorer
 
 
 def obey(scorer: PartitionScorer, command: Command) -> tuple[Outcomes, int]:
     """Outcomes that hold the incidents closed, and how many models were meant."""
     outcomes, models = scorer.interrupt(), scorer.models
-    meant = list(filter(matcher([command.entity]), scorer.entities))
+    named = by_name(outcomes.batch.topic, outcomes.batch.partition, scorer.entities)
+    meant = [named[name] for name in filter(matcher([command.entity]), named)]
     if command.action in ("mute", "unmute"):
         end = command.until if command.action == "mute" else 0
         if command.entity == EVERYTHING:
