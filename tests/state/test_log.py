@@ -1,6 +1,9 @@
 """StateLog and Replay against a dict that plays the compacted topic."""
 
+import mmap
 import random
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -40,7 +43,7 @@ class Store:
         for key, value in records or self.topic.items():
             replay.take(key, value)
         self.log = StateLog(PREFIX, **self.options)
-        self.parts = dict(replay.resume(self.log))
+        self.parts = {name: list(map(bytearray, each)) for name, each in replay.resume(self.log)}
         return self.parts
 
     @property
@@ -180,3 +183,20 @@ def test_unreadable_bookmarks_are_refused(metadata, message):
 @pytest.mark.parametrize("metadata", ["", "reset by the on-call engineer"])
 def test_another_tools_commit_has_no_bookmark(metadata):
     assert read_bookmark(metadata) is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_restored_parts_give_their_memory_back_as_they_are_dropped():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    log = StateLog(PREFIX)
+    names = [f"entity:{number}" for number in range(400)]
+    chunks = list(log.write(names, [], lambda _: [b"x" * 10_000] * 10))
+    replay, kept = Replay(PREFIX, Bookmark(0, 1, 0, log.runs())), []
+    for chunk in chunks:
+        replay.take(*chunk)
+        kept.append(bytearray(5000))  # What lives on keeps an allocator's heap from shrinking.
+    before = resident()
+    assert sum(1 for _ in replay.resume(StateLog(PREFIX))) == 400
+    assert before - resident() > 35e6

@@ -1,11 +1,28 @@
 """Reads back what a StateLog wrote."""
 
+import mmap
 from collections import deque
 from collections.abc import Iterator
+from itertools import accumulate
 
 from quesift.state.log import Chunk, StateLog
 from quesift.state.snapshot import UnusableState
 from quesift.state.wire import Bookmark, Patch, chunk_key, read_chunk
+
+_WORTH_A_MAPPING = 32 << 10
+_MAPPING = mmap.MAP_PRIVATE | getattr(mmap, "MAP_POPULATE", 0)
+_ALIGNMENT = 16
+
+
+def _blank(sizes: list[int]) -> list[memoryview]:
+    """A large part has a mapping of its own, which goes back to the system when it is freed.
+
+    The allocator would keep that memory beside the models', and a restore would need twice theirs.
+    """
+    *starts, total = accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
+    large = total >= _WORTH_A_MAPPING
+    whole = memoryview(mmap.mmap(-1, total, _MAPPING) if large else bytearray(total))
+    return [whole[start : start + size] for start, size in zip(starts, sizes, strict=True)]
 
 
 class Replay:
@@ -19,7 +36,7 @@ class Replay:
         self._awaited = deque(self._named)
         self._arrived: dict[bytes, tuple[int, list[Patch]]] = {}
         self._applied: list[Chunk] = []
-        self._parts: dict[str, tuple[int, list[bytearray]]] = {}
+        self._parts: dict[str, tuple[int, list[memoryview]]] = {}
         self._damage: UnusableState | None = None
 
     def take(self, key: bytes, value: bytes | None) -> None:
@@ -43,17 +60,17 @@ class Replay:
         if patch.whole:
             self._parts.pop(patch.part, None)
             if patch.sizes:
-                self._parts[patch.part] = number, list(map(bytearray, patch.sizes))
+                self._parts[patch.part] = number, _blank(patch.sizes)
         if patch.part not in self._parts:
             return  # It changes a copy from before the log's start, which a later one replaces.
         buffers = self._parts[patch.part][1]
-        for buffer, size in zip(buffers, patch.sizes, strict=True):
+        for index, (buffer, size) in enumerate(zip(buffers, patch.sizes, strict=True)):
             if len(buffer) != size:
-                buffer[size:] = bytes(max(0, size - len(buffer)))
+                buffers[index] = memoryview(bytearray(buffer[:size]).ljust(size, b"\0"))
         for index, start, data in patch.writes:
-            memoryview(buffers[index])[start : start + len(data)] = data
+            buffers[index][start : start + len(data)] = data
 
-    def resume(self, log: StateLog) -> Iterator[tuple[str, list[bytearray]]]:
+    def resume(self, log: StateLog) -> Iterator[tuple[str, list[memoryview]]]:
         """Make an empty log continue this one, and hand over the parts. Raises UnusableState."""
         if self._damage:
             raise self._damage
@@ -66,7 +83,7 @@ class Replay:
             log.append(chunk)
         return self._hand_over(log)
 
-    def _hand_over(self, log: StateLog) -> Iterator[tuple[str, list[bytearray]]]:
+    def _hand_over(self, log: StateLog) -> Iterator[tuple[str, list[memoryview]]]:
         """One part at a time, so that each can be freed as soon as it has become a model."""
         for name in list(self._parts):
             base, buffers = self._parts.pop(name)

@@ -9,8 +9,8 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, BinaryIO, cast
+from functools import cache, lru_cache
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -46,7 +46,7 @@ class _Versioned(msgspec.Struct):
 
 
 class _Header(_Versioned):
-    arrays: list[tuple[str, str | dict[str, Any], list[int]]]
+    arrays: list[tuple[str, msgspec.Raw, list[int]]]
     meta: dict[str, Any]
 
 
@@ -80,18 +80,20 @@ def to_buffers(part: Part) -> list[Buffer]:
 
 
 @cache
-def _described(dtype: np.dtype[Any]) -> str | dict[str, Any]:
-    """As `np.dtype` takes it. The fields of a record array keep their names."""
+def _described(dtype: np.dtype[Any]) -> msgspec.Raw:
+    """In JSON, as `np.dtype` takes it. The fields of a record array keep their names."""
     if dtype.fields is None:
-        return dtype.str
+        return msgspec.Raw(msgspec.json.encode(dtype.str))
     kinds, offsets = zip(*(field[:2] for field in dtype.fields.values()), strict=True)
     formats = [kind.str for kind in kinds]
-    return {
-        "names": dtype.names,
-        "formats": formats,
-        "offsets": offsets,
-        "itemsize": dtype.itemsize,
-    }
+    described = {"names": dtype.names, "formats": formats, "offsets": offsets}
+    return msgspec.Raw(msgspec.json.encode(described | {"itemsize": dtype.itemsize}))
+
+
+@lru_cache(64)
+def _dtype(described: bytes) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(msgspec.json.decode(described))
+    return dtype
 
 
 def from_buffers(buffers: Sequence[Buffer]) -> Part:
@@ -104,7 +106,7 @@ def from_buffers(buffers: Sequence[Buffer]) -> Part:
             )
         header = msgspec.json.decode(buffers[0], type=_Header)
         arrays = {
-            name: np.frombuffer(buffer, cast(str, dtype)).reshape(shape)
+            name: np.frombuffer(buffer, _dtype(bytes(dtype))).reshape(shape)
             for (name, dtype, shape), buffer in zip(header.arrays, buffers[1:], strict=True)
         }
     return Part(header.meta, arrays, version)

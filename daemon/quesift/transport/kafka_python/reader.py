@@ -57,6 +57,9 @@ class KafkaPythonReader:
 
     def fetch(self, limit: int, timeout: float) -> list[Batch]:
         fetched = self.client.poll(tuning.milliseconds(timeout), limit)
+        if fetched:
+            # After a wait the library sends none, and the broker would gather only after scoring.
+            self.client._fetcher.send_fetches()
         return [_batch(topic, number, records) for (topic, number), records in fetched.items()]
 
     def position(self, partition: Partition) -> int | None:
