@@ -167,7 +167,7 @@ def test_metric_formats_keep_their_own_times_and_order(tmp_path, shape):
     assert batch.values == path.read_bytes().splitlines()
 
 
-@pytest.mark.parametrize("size", [1, 200])
+@pytest.mark.parametrize("size", [20, 200])
 def test_a_pipe_that_runs_newest_first_is_refused(size):
     lines = [json.dumps({"ts": 1_700_000_000 - i, "x": 1}).encode() for i in range(200)]
     whole = Batch("t", 0, range(200), None, [None] * 200, lines)

@@ -1,7 +1,8 @@
 """Tells records that are out of time order, and rearranges them."""
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
+from operator import sub
 from typing import Any, cast
 
 import numpy as np
@@ -14,35 +15,20 @@ from quesift.records.times import NO_TIME
 Piece = Batch | Table
 
 
-def _by_owner(times: NDArray[np.int64], owners: list[object]) -> list[NDArray[np.int64]]:
-    series: dict[object, list[int]] = {}
-    for time, owner in zip(times.tolist(), owners, strict=True):
-        if time != NO_TIME:
-            series.setdefault(owner, []).append(time)
-    return [np.array(one, np.int64) for one in series.values()]
-
-
 def steps_of(times: NDArray[np.int64], owners: list[object], parts: int = 0) -> NDArray[np.int64]:
     """From each time to its owner's next one, or to the one 1/`parts` of its series later."""
-    steps = [np.empty(0, np.int64)]
-    for series in _by_owner(times, owners):
-        lag = max(len(series) // parts, 1) if parts else 1
-        steps.append(series[lag:] - series[:-lag])
-    return np.concatenate(steps)
+    series, steps = dict[object, list[int]](), list[int]()
+    for time, owner in compress(zip(times.tolist(), owners, strict=True), times != NO_TIME):
+        series.setdefault(owner, []).append(time)
+    for one in series.values():
+        steps += map(sub, one[max(len(one) // parts, 1) if parts else 1 :], one)
+    return np.array(steps, np.int64)
 
 
-def _backward(steps: NDArray[np.int64]) -> float:
-    return float(np.mean(steps[steps != 0] < 0)) if steps.any() else 0.0
-
-
-def is_disordered(times: NDArray[np.int64], owners: list[object]) -> bool:
-    """Backward both near and far. Late records, or one series after another, are only one."""
-    return min(_backward(steps_of(times, owners, parts)) for parts in (0, 3)) > 0.25
-
-
-def runs_backward(times: NDArray[np.int64], owners: list[object]) -> bool:
-    steps = steps_of(times, owners)
-    return len(steps[steps != 0]) >= 10 and _backward(steps) > 0.9
+def backward_shares(times: NDArray[np.int64], owners: list[object]) -> list[float]:
+    """Of the steps to the next record, and of those to one far on."""
+    steps = (steps_of(times, owners, parts) for parts in (0, 3))
+    return [float(np.sum(each < 0) / max(np.sum(each != 0), 1)) for each in steps]
 
 
 def rearranged(pieces: list[Piece], order: list[int]) -> Piece:

@@ -14,7 +14,7 @@ from quesift.errors import QuesiftError
 from quesift.features.choice import barred
 from quesift.features.roles import is_clock, is_time_part
 from quesift.files.clocks import Clock, named_clock, possible_clocks
-from quesift.files.order import Piece, is_disordered, rearranged, runs_backward, steps_of
+from quesift.files.order import Piece, backward_shares, rearranged, steps_of
 from quesift.files.reading import Reading, Unreadable
 from quesift.records.batch import Batch, Table
 from quesift.records.columns import Cells, Columns, listed
@@ -26,7 +26,6 @@ from quesift.records.values import name
 
 log = logging.getLogger(__name__)
 
-_LIVE_SAMPLE = 100
 _SAMPLE = 1000
 _FEW = 10
 _ORDER_SAMPLE = 1 << 14
@@ -194,11 +193,15 @@ class Timeline:
         return self._times(columns.cells(str(self.input.timestamp), np.nan)), self._owners(columns)
 
     def _in_order(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
-        if self._live:
-            yield from self._refusing_disorder(pieces)
-            return
         first = next(pieces)
-        if not is_disordered(*self._when(first[:_ORDER_SAMPLE])):
+        near, far = backward_shares(*self._when(first[:_ORDER_SAMPLE]))
+        if self._live and min(near, far) > 0.9 and len(first) > _FEW:
+            raise Unreadable(
+                "its records come newest first. Put them in time order, or save them to a file, "
+                "which is sorted as it is read."
+            )
+        # Late records are backward only near, and one series after another only far.
+        if self._live or min(near, far) <= 0.25:
             yield from chain([first], pieces)
             return
         log.warning(
@@ -214,19 +217,6 @@ class Timeline:
                 )
         times = np.concatenate([self._when(piece)[0] for piece in held])
         yield rearranged(held, times.argsort(kind="stable").tolist())
-
-    def _refusing_disorder(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
-        times, owners = np.empty(0, np.int64), list[object]()
-        for piece in pieces:
-            if len(times) < _LIVE_SAMPLE:
-                more, whose = self._when(piece[: _LIVE_SAMPLE - len(times)])
-                times, owners = np.append(times, more), owners + whose
-                if len(times) == _LIVE_SAMPLE and runs_backward(times, owners):
-                    raise Unreadable(
-                        "its records come newest first. Put them in time order, or save them to "
-                        "a file, which is sorted as it is read."
-                    )
-            yield piece
 
 
 def _holds_metrics(batch: Batch) -> bool:
