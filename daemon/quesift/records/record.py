@@ -1,7 +1,7 @@
 """One parsed record, as values by dotted path."""
 
-import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,10 @@ from quesift.settings.input import InputSettings
 
 _CONTAINERS = frozenset({dict, list})
 _decode = msgspec.json.Decoder().decode
+_decode_any_size = msgspec.json.Decoder(float_hook=float).decode
+# Python writes bare NaN and Infinity. JavaScript leaves half a surrogate pair where it cuts text.
+_NOT_JSON = re.compile(r'(NaN|-?Infinity)|"(?:[^"\\]++|\\.)*+"?')
+_ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f][\da-f]{2}))")
 
 
 @dataclass(slots=True)
@@ -75,25 +79,20 @@ def parse_json(text: bytes) -> Any:
         try:
             return _decode(text)
         except msgspec.DecodeError:
-            # Only this slower parser takes bare NaN, Infinity, 1e999 and half a surrogate pair.
-            document = json.loads(text.decode("utf-8-sig"), parse_constant=lambda _: None)
-            if document is None:
-                return math.nan  # A lone NaN is a missing number, where a lone null is a tombstone.
-            if b"\\ud" in text or b"\\uD" in text:
-                return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
-            return document
+            document = _decode_any_size(_NOT_JSON.sub(_mended, text.decode("utf-8-sig")))
+            # A lone NaN is a missing number, where a lone null is a tombstone.
+            return math.nan if document is None else document
     except RecursionError:
         raise too_deep() from None
     except UnicodeDecodeError:
-        raise Rejected(
-            Reason.MALFORMED,
-            "the record is not UTF-8 text; for bare vectors, set input.format to float32",
-        ) from None
-    except json.JSONDecodeError as error:
-        problem = f"{error.msg.removesuffix(' at')} at character {error.pos}"
-        raise Rejected(Reason.MALFORMED, f"the record is not JSON: {problem}") from None
-    except ValueError:
-        raise Rejected(Reason.MALFORMED, "a number in the record has too many digits") from None
+        problem = "UTF-8 text; for bare vectors, set input.format to float32"
+    except msgspec.DecodeError as error:
+        problem = f"JSON: {str(error).removeprefix('JSON is malformed: ')}"
+    raise Rejected(Reason.MALFORMED, f"the record is not {problem}")
+
+
+def _mended(token: re.Match[str]) -> str:
+    return "null" if token[1] else _ESCAPE.sub(lambda each: "?" if each[1] else each[0], token[0])
 
 
 def open_record(document: Any, settings: InputSettings) -> Record | None:
