@@ -28,6 +28,8 @@ from quesift.results.outcomes import Outcome, Outcomes
 
 MOST_ROWS = 50
 """Entities with a row of their own in the heat map."""
+_QUIET_ROWS = 20
+"""Past so many, only an entity that paged gets one."""
 _WIDTHS = 1110, 360
 """Of the charts that fill the page, in pixels: for a desk and for a phone."""
 _LONGEST_NAME = 80
@@ -146,9 +148,9 @@ class Report:
         """The timeline and, for a fleet, the heat map."""
         census, names = self._census, list(self._census.codes)
         codes, times = self._paging.pages.columns()
-        worst = np.lexsort(
-            (-census.entities["flags"][: len(names)], -np.bincount(codes, minlength=len(names)))
-        )[:MOST_ROWS]
+        paged = np.bincount(codes, minlength=len(names))
+        shown = min(max(np.count_nonzero(paged), _QUIET_ROWS), MOST_ROWS)
+        worst = np.lexsort((-census.entities["flags"][: len(names)], -paged))[:shown]
         row_of = np.full(len(names), len(worst))
         row_of[worst] = range(len(worst))
         overview = Overview(census.extent(), max(map(census.pace, worst)), row_of)
