@@ -2,17 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
-from quesift.buckets.series import owner, passes, split_tags
+from quesift.buckets.series import any_matches, is_wanted, owner, passes, split_tags
 from quesift.records.batch import Batch
 from quesift.records.metrics import read_points
-from quesift.records.metrics.points import Origin, origin_of
+from quesift.records.metrics.points import Kind, Origin, origin_of
 from quesift.records.rejection import Rejected
 from quesift.records.times import NO_TIME, read_times, zone
+from quesift.records.values import number
 from quesift.settings.input import InputSettings
 
 _HOSTS = (
@@ -23,7 +24,12 @@ _BUCKETS = {"1m": 60, "2m": 120, "5m": 300, "10m": 600, "15m": 900, "30m": 1800,
 _BATCH = re.compile(rb'\n|\s*{\s*"(metrics|resourceMetrics)"')
 _JITTER = 1.05
 _MOST_POINTS = 50_000
-_FEWEST_HOSTS = 3
+_MOST_GROWTH = 3
+# Those of Telegraf's plugins for the system. Its formats do not mark them.
+_COUNTERS = re.compile(
+    r"net_((bytes|packets)_(sent|recv)|(err|drop)_(in|out))|diskio_(?!iops_in)\w*(s|time)"
+    r"|kernel_(context_switches|interrupts|processes_forked)|swap_(in|out)|system_uptime"
+)
 
 
 class Seen(NamedTuple):
@@ -31,6 +37,7 @@ class Seen(NamedTuple):
 
     origin: Origin
     time: int
+    values: Sequence[Any]
     record: int
     kafka_key: bytes | None
     batched: bool
@@ -44,14 +51,14 @@ def points_in(batch: Batch, settings: InputSettings) -> Iterator[Seen]:
         points = read_points(value) if fits else None
         if not isinstance(points, list):
             continue
-        for key, time, _ in points:
+        for key, time, values in points:
             try:
                 origin = origin_of(key)
             except Rejected:
                 continue
             if passes(origin, settings):
                 batched = len(points) > 1 or bool(_BATCH.match(value or b""))
-                found.append(Seen(origin, time, record, kafka_key, batched))
+                found.append(Seen(origin, time, values, record, kafka_key, batched))
         if len(found) > _MOST_POINTS:
             break
     written = [each.time for each in found]
@@ -71,7 +78,7 @@ def for_metrics(points: Iterable[Seen], settings: InputSettings) -> dict[str, An
     settings = settings.model_copy(update=changes)
     times: dict[Any, set[int]] = defaultdict(set)
     values: dict[str, dict[Any, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for origin, time, _, kafka_key, _ in points:
+    for origin, time, _, _, kafka_key, _ in points:
         entity, (tags, _) = owner(origin, kafka_key, paths), split_tags(origin, settings)
         times[entity, origin.name, *tags.items()].update({time} - {NO_TIME})
         for tag, value in tags.items():
@@ -82,11 +89,27 @@ def for_metrics(points: Iterable[Seen], settings: InputSettings) -> dict[str, An
         changes["bucket"] = next((name for name, s in _BUCKETS.items() if s >= pace), "1d")
     if own := sorted(tag for tag, by_entity in values.items() if _names_the_host(by_entity)):
         changes["ignore_tags"] = [*settings.ignore_tags, *own]
+    if counters := _unmarked_counters(points, settings):
+        changes["counters"] = [*settings.counters, *counters]
     return changes
 
 
 def _names_the_host(values: dict[Any, set[str]]) -> bool:
     """Such a tag would give every host features of its own, which all the others would lack."""
-    distinct = set().union(*values.values())
-    one_each = all(len(each) == 1 for each in values.values())
-    return one_each and len(distinct) >= _FEWEST_HOSTS
+    return len(set().union(*values.values())) >= _MOST_GROWTH * max(map(len, values.values()))
+
+
+def _unmarked_counters(points: list[Seen], settings: InputSettings) -> list[str]:
+    """By their names, unless they fall."""
+    last: dict[Any, float] = {}
+    falls: dict[str, list[bool]] = defaultdict(list)
+    for point in sorted(points, key=lambda point: point.time):
+        for (metric, kind, _), value in zip(point.origin.measures, point.values, strict=True):
+            if kind == Kind.GAUGE and _COUNTERS.fullmatch(metric):
+                series, amount = (metric, point.kafka_key, str(point.origin.tags)), number(value)
+                falls[metric].append((amount or 0) < last.get(series, 0))
+                last[series] = amount or 0
+    rising = (metric for metric, fell in sorted(falls.items()) if sum(fell) <= len(fell) / 20)
+    return [
+        m for m in rising if is_wanted([m], settings) and not any_matches([m], settings.counters)
+    ]

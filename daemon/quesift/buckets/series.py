@@ -22,6 +22,10 @@ _INCIDENTAL = re.compile(
     r"scope\.name|resource\.(?!host\.name$)((host|os|cloud|telemetry)\..*|.*\.(id|uid|version)"
     r"|process\.(pid|parent_pid|command.*|runtime\..*))"
 )
+# The Prometheus convention for counters, less Telegraf's own gauges that end the same way.
+_TOTAL = re.compile(
+    r"(?!(mem(_(high|low|swap|vmalloc|huge_pages))?|swap|disk(_inodes)?|processes)_total$).*_total"
+)
 _PLAIN = re.compile(r'[^,={}"]*')
 _LONGEST_NAME = 900
 _CACHE_BYTES = 1 << 27
@@ -121,7 +125,7 @@ class Plans:
             return Series(metric, text, kind, bound)
         if (
             bound is not None
-            or metric.endswith("_total")
+            or _TOTAL.fullmatch(metric)
             or any_matches(spellings, self._settings.counters)
         ):
             return Series(metric, text, Kind.COUNTER, bound)
