@@ -10,8 +10,9 @@ from quesift.files import Reading, RecordFile, csv_table, json_lines, parquet
 from quesift.files.timeline import Timeline
 from quesift.records.batch import Batch
 from quesift.settings.input import InputSettings
-from tests.support.backtest import save
+from tests.support.backtest import save, score_fixture  # noqa: F401
 from tests.support.files import columns, pieces, rejections
+from tests.support.metrics import SHAPES, readings
 
 START = datetime(2024, 1, 30, 22, tzinfo=UTC)
 MOMENTS = [START + timedelta(minutes=7 * index) for index in range(60)]
@@ -158,16 +159,27 @@ def test_the_order_that_a_topic_could_have_is_kept(tmp_path, order):
         lambda time: {"metrics": [{"name": "cpu", "fields": {"x": 1}, "timestamp": time}]},
     ],
 )
-def test_metric_formats_keep_their_own_times_and_order(tmp_path, shape):
+def test_metric_formats_keep_their_own_times_and_are_sorted_by_them(tmp_path, shape):
     path = save(tmp_path / "a.jsonl", [shape(time) for time in MILLISECONDS[::-1]])
     reading = Reading(InputSettings())
     timeline = Timeline(RecordFile(path, reading), reading, "a")
     (batch,) = timeline
     assert (timeline.input.timestamp, batch.timestamps) == (None, None)
-    assert batch.values == path.read_bytes().splitlines()
+    assert batch.values == path.read_bytes().splitlines()[::-1]
 
 
-@pytest.mark.parametrize("size", [20, 200])
+@pytest.mark.parametrize("shape", ["line protocol", "Prometheus samples"])
+def test_metrics_exported_one_series_after_another_are_joined(score, tmp_path, shape):
+    (entity, write), given, found = SHAPES[shape], list(readings(330)), []
+    for order in (given, sorted(given, key=lambda r: (r.name, str(r.tags), r.host))):
+        (path := tmp_path / "metrics").write_bytes(b"\n".join(write(order)))
+        ran = score(path, f"--set=input.entity={entity}", "--set=input.bucket=1m")
+        found.append({(r["entity"], r["timestamp"]): r["score"] for r in ran.results})
+    assert found[0] == found[1]
+    assert any(found[0].values())
+
+
+@pytest.mark.parametrize("size", [50, 200])
 def test_a_pipe_that_runs_newest_first_is_refused(size):
     lines = [json.dumps({"ts": 1_700_000_000 - i, "x": 1}).encode() for i in range(200)]
     whole = Batch("t", 0, range(200), None, [None] * 200, lines)

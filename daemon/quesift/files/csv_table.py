@@ -125,4 +125,4 @@ def _cut_any(piece: str, later: Iterator[str], separator: str, width: int, line:
 
 def _words(column: Any) -> Any:
     texts = pc.utf8_trim_whitespace(column).to_numpy(zero_copy_only=False)
-    return np.where(texts == "", None, texts)  # type: ignore[call-overload]
+    return np.where(texts == "", None, texts)

@@ -14,21 +14,26 @@ from quesift.records.times import NO_TIME
 
 Piece = Batch | Table
 
+_FEWEST_STEPS = 20
+"""A late record or two in a short file are no disorder."""
 
-def steps_of(times: NDArray[np.int64], owners: list[object], parts: int = 0) -> NDArray[np.int64]:
-    """From each time to its owner's next one, or to the one 1/`parts` of its series later."""
+
+def steps_of(
+    times: NDArray[np.int64], owners: list[object], far: bool = False
+) -> NDArray[np.int64]:
+    """From each time to its owner's next one, or if `far`, to the one as near to the end."""
     series, steps = dict[object, list[int]](), list[int]()
     for time, owner in compress(zip(times.tolist(), owners, strict=True), times != NO_TIME):
         series.setdefault(owner, []).append(time)
     for one in series.values():
-        steps += map(sub, one[max(len(one) // parts, 1) if parts else 1 :], one)
+        steps += map(sub, one[: (len(one) - 1) // 2 : -1] if far else one[1:], one)
     return np.array(steps, np.int64)
 
 
 def backward_shares(times: NDArray[np.int64], owners: list[object]) -> list[float]:
     """Of the steps to the next record, and of those to one far on."""
-    steps = (steps_of(times, owners, parts) for parts in (0, 3))
-    return [float(np.sum(each < 0) / max(np.sum(each != 0), 1)) for each in steps]
+    steps = (steps_of(times, owners, far) for far in (False, True))
+    return [float(np.sum(each < 0) / max(np.sum(each != 0), _FEWEST_STEPS)) for each in steps]
 
 
 def rearranged(pieces: list[Piece], order: list[int]) -> Piece:

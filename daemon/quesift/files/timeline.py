@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quesift.buckets.mixing import parting_of
+from quesift.buckets.series import owner
 from quesift.errors import QuesiftError
 from quesift.features.choice import barred
 from quesift.features.roles import is_clock, is_time_part
@@ -19,8 +20,9 @@ from quesift.files.reading import Reading, Unreadable
 from quesift.records.batch import Batch, Table
 from quesift.records.columns import Cells, Columns, listed
 from quesift.records.metrics import read_points
+from quesift.records.metrics.points import Key, Point, origin_of
 from quesift.records.reader import Reader
-from quesift.records.rejection import quoted
+from quesift.records.rejection import Rejected, quoted
 from quesift.records.times import NO_TIME, read_times, zone
 from quesift.records.values import name
 
@@ -49,7 +51,7 @@ class Timeline:
         """The settings to read the pieces with, which name any time or series that was found."""
         self._reading, self._source, self._live = reading, source, live
         self._reader = Reader(reading.input)
-        self._timed = False
+        self._timed = self._metrics = False
         self._clock: Clock | None = None
         """None if the times need no rewriting."""
         self._pieces = rest = iter(pieces)
@@ -74,7 +76,8 @@ class Timeline:
 
     def _choose(self, first: Piece) -> None:
         start = first[: 1 if self._live and isinstance(first, Batch) else _SAMPLE]
-        if isinstance(start, Batch) and _holds_metrics(start):
+        if isinstance(start, Batch) and any(map(_first_point, start.values)):
+            self._timed = self._metrics = True
             return
         columns = self._columns(start)
         if told := self.input.timestamp:
@@ -176,6 +179,13 @@ class Timeline:
         names = [map(name, listed(columns.cells(path))) for path in paths]
         return list(zip(*names, strict=True)) if names else [None] * columns.n
 
+    def _entity_of(self, key: Key) -> object:
+        with suppress(Rejected):
+            return (
+                owner(origin_of(key), None, paths) if (paths := self.input.entity_paths) else None
+            )
+        return None
+
     def _dated(self, piece: Piece) -> Piece:
         if self._clock is None:
             return piece
@@ -187,6 +197,10 @@ class Timeline:
 
     def _when(self, piece: Piece) -> tuple[NDArray[np.int64], list[object]]:
         """The times and owners of a piece that has been dated."""
+        if self._metrics and isinstance(piece, Batch):
+            points = [_first_point(value) or (None, None, ()) for value in piece.values]
+            owners = {key: key and self._entity_of(key) for key in {key for key, _, _ in points}}
+            return self._times([time for _, time, _ in points]), [owners[p[0]] for p in points]
         columns = self._columns(piece)
         if isinstance(piece, Batch) and piece.timestamps is not None:
             return np.array(piece.timestamps, np.int64), self._owners(columns)
@@ -195,13 +209,14 @@ class Timeline:
     def _in_order(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         first = next(pieces)
         near, far = backward_shares(*self._when(first[:_ORDER_SAMPLE]))
-        if self._live and min(near, far) > 0.9 and len(first) > _FEW:
+        if self._live and min(near, far) > 0.9:
             raise Unreadable(
                 "its records come newest first. Put them in time order, or save them to a file, "
                 "which is sorted as it is read."
             )
-        # Late records are backward only near, and one series after another only far.
-        if self._live or min(near, far) <= 0.25:
+        # Late records are backward only near. One series after another is so only far, which
+        # matters to a bucket alone: all but the first series would be late.
+        if self._live or (far if self.input.bucket else min(near, far)) <= 0.25:
             yield from chain([first], pieces)
             return
         log.warning(
@@ -219,6 +234,6 @@ class Timeline:
         yield rearranged(held, times.argsort(kind="stable").tolist())
 
 
-def _holds_metrics(batch: Batch) -> bool:
-    """These keep their times where their formats say, and buckets put them in order."""
-    return any(isinstance(points, list) and points for points in map(read_points, batch.values))
+def _first_point(value: bytes | None) -> Point | None:
+    """Metrics keep their times where their formats say."""
+    return points[0] if isinstance(points := read_points(value), list) and points else None
