@@ -129,7 +129,7 @@ def test_a_time_of_day_alone_is_never_in_1970(tmp_path, suffix, form):
 @pytest.mark.parametrize("forms", [{"ts": datetime.timestamp}, {"date": "%F", "time": "%T"}])
 def test_a_file_out_of_order_is_sorted(tmp_path, monkeypatch, caplog, suffix, order, forms):
     for reader in (csv_table, json_lines, parquet):
-        monkeypatch.setattr(reader, "PIECE_BYTES", 700)
+        monkeypatch.setattr(reader, "PIECE_BYTES", 1400)
     assert times(save(tmp_path / f"a{suffix}", rows_with(forms, order))) == MILLISECONDS
     assert "is sorted" in caplog.text
 
