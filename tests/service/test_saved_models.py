@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pytest
 
+from quesift.service.saved_models import only
 from quesift.service.scorer import PartitionScorer
 from quesift.state.log import StateLog
 from quesift.state.replay import Replay
-from quesift.state.snapshot import from_buffers, to_buffers
+from quesift.state.snapshot import to_buffers
 from quesift.state.wire import Bookmark
 from tests.support.scoring import Stream, make_settings, readings
 
@@ -28,13 +29,13 @@ class Logged(Stream):
         while self.log.garbage:
             del self.store[self.log.garbage.pop()]
 
-    def restart(self):
+    def restart(self, wanted=lambda _: True):
         self.save()
-        replay = Replay(PREFIX, Bookmark(0, 1, 0, self.log.runs()))
+        replay = Replay(PREFIX, Bookmark(0, 1, 0, self.log.runs()), wanted)
         for chunk in self.store.items():
             replay.take(*chunk)
         self.log = StateLog(PREFIX, 20_000)
-        parts = ((name, from_buffers(buffers)) for name, buffers in replay.resume(self.log))
+        parts = only(wanted, replay.resume(self.log))
         self.scorer = PartitionScorer.restore(self.settings, "in", 2, None, parts)
 
 
@@ -88,6 +89,18 @@ def test_a_backlog_is_saved_as_a_snapshot_and_not_row_by_row():
     assert stream.save()[0][-1] == "entity:a"
     stream.send(readings(3, host="a"))
     assert "entity:a" not in stream.save()[0]
+
+
+def test_a_look_at_one_entity_rebuilds_it_alone():
+    stream = Logged(settings_of())
+    for number, turn in enumerate(rounds(3, 80)):
+        stream.send(turn)
+        stream.save(everything=number == 60)
+    expected = to_buffers(stream.scorer.part("entity:h1"))[1:]
+    stream.restart(wanted="h1".__eq__)
+    assert set(stream.scorer.entities) == {"h0", "h1", "h2"}
+    assert len(stream.scorer.models.fleet.gauges().warmup_progress) == 1
+    assert to_buffers(stream.scorer.part("entity:h1"))[1:] == expected
 
 
 def test_a_new_log_can_be_given_everything():

@@ -1,8 +1,10 @@
 """A batch by columns, and columns as numbers. Records of every format come through here."""
 
 import math
+import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -20,6 +22,7 @@ Cells = list[Any] | NDArray[Any]
 """One value for each record: JSON values in a list, or a typed column of a Table."""
 
 T = TypeVar("T")
+_NUMERALS = re.compile(r"[-+.0-9eE]*")
 
 
 @dataclass(slots=True)
@@ -145,6 +148,10 @@ class Source(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         return self._vectors(listed(cells), self.length, faults)
 
     def _numbers(self, cells: list[Any], faults: dict[int, Rejection]) -> list[float | None]:
+        with suppress(TypeError, ValueError):
+            # Of text made of these characters, `float` takes just what `number` takes.
+            if _NUMERALS.fullmatch("".join(cells)):
+                return list(map(float, cells))
         values = [cell if type(cell) is float else number(cell) for cell in cells]
         for i in [i for i, value in enumerate(values) if value is None]:
             faults.setdefault(i, not_a_number(self.path, cells[i]).rejection)

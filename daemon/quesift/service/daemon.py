@@ -73,6 +73,7 @@ class Daemon:
         self._memory = Memory(settings)
         self.metrics.memory_limit(self._memory.limit)
         self._owned: dict[Partition, Owned] = {}
+        self._unsent: list[Outcomes] = []
         self._unrestored: set[Partition] = set()
         self._restoring: Generator[Owned | None, None, None] | None = None
         self._stalled: dict[Partition, float] = {}  # When to ask the registry again.
@@ -166,6 +167,7 @@ class Daemon:
             for batch in batches:
                 for piece in self._commands.pieces(batch):
                     self._score(piece)
+            self._publish()
             if self._checkpoints.due:
                 self._checkpoints.take(self._owned.values())
             self._restore_a_little()
@@ -187,12 +189,16 @@ class Daemon:
             return
         self._stalled.pop(partition, None)
         owned.offset, owned.dirty = batch.offsets[-1] + 1, True
-        self._publish(outcomes)
+        self._unsent.append(outcomes)
 
-    def _publish(self, outcomes: Outcomes) -> None:
-        self._publisher.publish(outcomes)
-        for observe in self._observers:
-            observe(outcomes)
+    def _publish(self, *latest: Outcomes) -> None:
+        """A poll's partitions go out together, or each would cost a request to every partition."""
+        every, self._unsent = [*self._unsent, *latest], []
+        for outcomes in every:
+            self._publisher.publish(outcomes)
+        for outcomes in every:
+            for observe in self._observers:
+                observe(outcomes)
 
     def _retry_registry(self) -> None:
         for partition, due in self._stalled.items():

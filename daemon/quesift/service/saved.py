@@ -13,7 +13,7 @@ from quesift.service.topics import all_input_partitions
 from quesift.settings import Settings
 from quesift.state.log import StateLog
 from quesift.state.replay import Replay
-from quesift.state.snapshot import UnusableState, from_buffers
+from quesift.state.snapshot import UnusableState
 from quesift.state.wire import Bookmark, key_prefix, prefix_of, read_bookmark
 from quesift.transport.interface import Cluster, Partition
 
@@ -48,11 +48,11 @@ def saved_scorers(
     for partition, bookmark in bookmarks.items():
         shelves[bookmark.shelf][partition] = bookmark
     for shelf, marks in shelves.items():
-        replays = _read(cluster, settings, shelf, marks)
+        replays = _read(cluster, settings, shelf, marks, wanted)
         for partition, bookmark in marks.items():
             with _reading(partition):
                 saved = replays.pop(partition).resume(StateLog(b""))
-                parts = only(wanted, ((name, from_buffers(buffers)) for name, buffers in saved))
+                parts = only(wanted, saved)
                 scorer = PartitionScorer.restore(settings, *partition, None, parts)
             behind = max(0, ends[partition] - bookmark.offset)
             yield Saved(partition, bookmark.offset, behind, scorer)
@@ -76,10 +76,14 @@ def _fresh_bookmarks(cluster: Cluster, ends: dict[Partition, int]) -> dict[Parti
 
 
 def _read(
-    cluster: Cluster, settings: Settings, shelf: int, bookmarks: dict[Partition, Bookmark]
+    cluster: Cluster,
+    settings: Settings,
+    shelf: int,
+    bookmarks: dict[Partition, Bookmark],
+    wanted: Callable[[str | None], bool],
 ) -> dict[Partition, Replay]:
     prefixes = {key_prefix(str(settings.kafka.group_id), each): each for each in bookmarks}
-    replays = {each: Replay(prefix, bookmarks[each]) for prefix, each in prefixes.items()}
+    replays = {each: Replay(prefix, bookmarks[each], wanted) for prefix, each in prefixes.items()}
     with closing(cluster.read(Partition(str(settings.state.topic), shelf))) as reader:
         for batches in reader:
             for batch in batches:

@@ -1,13 +1,13 @@
 """A partition's models as saved parts: a snapshot of each now and then, and journals between."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from quesift.service.models import Models
 from quesift.state import format_1, parts
 from quesift.state.journal import Entry, Journal
-from quesift.state.snapshot import Part
+from quesift.state.snapshot import Buffer, Part, from_buffers, meta_of
 
 _MODEL = "model."
 _NEVER = np.iinfo(np.int64).max
@@ -16,12 +16,14 @@ _ROWS_A_BEAT = 10_000
 
 
 def only(
-    wanted: Callable[[str | None], bool], saved: Iterable[tuple[str, Part]]
+    wanted: Callable[[str | None], bool], saved: Iterable[tuple[str, Sequence[Buffer]]]
 ) -> Iterator[tuple[str, Part]]:
     """For a quick look: the other entities keep their names, but get no model and read no row."""
-    for name, part in saved:
-        spared = part.format > 1 and parts.is_model(name) and not wanted(parts.entity_of(name))
-        yield name, Part({"slot": part.meta["slot"], "since": _NEVER}) if spared else part
+    for name, buffers in saved:
+        if len(buffers) == 1 and parts.is_model(name) and not wanted(parts.entity_of(name)):
+            yield name, Part({"slot": meta_of(buffers[0])["slot"], "since": _NEVER})
+        else:
+            yield name, from_buffers(buffers)
 
 
 class SavedModels:

@@ -2,10 +2,11 @@
 
 import mmap
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 
 from quesift.state.log import Chunk, StateLog
+from quesift.state.parts import entity_of, is_model
 from quesift.state.snapshot import UnusableState
 from quesift.state.wire import Bookmark, Patch, chunk_key, read_chunk
 
@@ -28,7 +29,14 @@ def _blank(sizes: list[int]) -> list[memoryview]:
 class Replay:
     """Rebuilds one partition's parts from its records in the state topic, taken in any order."""
 
-    def __init__(self, prefix: bytes, bookmark: Bookmark | None) -> None:
+    def __init__(
+        self,
+        prefix: bytes,
+        bookmark: Bookmark | None,
+        wanted: Callable[[str | None], bool] = lambda _: True,
+    ) -> None:
+        """Of the model of an entity that is not `wanted`, only the header is kept."""
+        self._wanted = wanted
         self.keys: set[bytes] = set()
         """Of every chunk seen, whether or not the bookmark names it."""
         chunks = bookmark.chunks() if bookmark else ()
@@ -46,7 +54,13 @@ class Replay:
         if key not in self._named or self._damage:
             return
         try:
-            self._arrived[key] = len(value or b""), read_chunk(key, value)
+            patches = read_chunk(key, value)
+            assert value
+            # Every model of format 1 is needed, since they are converted together.
+            self._arrived[key] = (
+                len(value),
+                [*map(self._skim, patches)] if value[0] > 1 else patches,
+            )
         except UnusableState as error:
             self._damage = error
         while self._awaited and self._awaited[0] in self._arrived:
@@ -55,6 +69,11 @@ class Replay:
             self._applied.append(Chunk(*self._named[key], size))
             for patch in patches:
                 self._apply(patch, self._applied[-1].number)
+
+    def _skim(self, patch: Patch) -> Patch:
+        if is_model(patch.part) and not self._wanted(entity_of(patch.part)):
+            patch.sizes, patch.writes = patch.sizes[:1], [w for w in patch.writes if w[0] == 0]
+        return patch
 
     def _apply(self, patch: Patch, number: int) -> None:
         if patch.whole:

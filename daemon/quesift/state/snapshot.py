@@ -112,6 +112,11 @@ def from_buffers(buffers: Sequence[Buffer]) -> Part:
     return Part(header.meta, arrays, version)
 
 
+def meta_of(header: Buffer) -> dict[str, Any]:
+    with interpreting():
+        return msgspec.json.decode(header, type=_Header).meta
+
+
 def write(file: BinaryIO, part: Part) -> None:
     """Append one frame: its length, each buffer behind its own length, and a checksum."""
     body = b"".join(piece for each in to_buffers(part) for piece in (_WORD.pack(len(each)), each))
