@@ -1,7 +1,7 @@
 """A live fleet: warm entities report at a steady pace, and all programs read them at once.
 
 Each entity's history is written first, so that its model is warm. Records are JSON objects of 16
-named floats, on one partition. quesift has default settings, checkpoints included, and is then
+named floats. quesift has default settings, checkpoints included, and is then
 stopped and started again. The broker and the feeder share the machine.
 """
 
@@ -40,8 +40,9 @@ SETTLING_SECONDS = 6
 class Feeder:
     """Entities take turns, evenly spread. Each record is stamped with the moment it is due."""
 
-    def __init__(self, rig: Rig, entities: int, history: int) -> None:
-        self.topic, self.rate, self.sent = rig.scratch(), entities / PERIODS[entities], 0
+    def __init__(self, rig: Rig, entities: int, history: int, partitions: int) -> None:
+        self.topic, self.partitions = rig.scratch(partitions), partitions
+        self.rate, self.sent = entities / PERIODS[entities], 0
         self._producer = rig.feeder()
         self._keys = [b"machine-%d" % number for number in range(entities)]
         # A prime number of values, so that no entity sees one twice.
@@ -87,36 +88,44 @@ class Reading(NamedTuple):
 class Contestant:
     def __init__(self, rig: Rig, feeder: Feeder, name: str) -> None:
         self._rig, self._feeder, self.is_quesift = rig, feeder, name in RIVALS
-        self._sink = sink = rig.scratch(1, {"message.timestamp.type": "LogAppendTime"})
+        self._sink = sink = rig.scratch(
+            feeder.partitions, {"message.timestamp.type": "LogAppendTime"}
+        )
         if self.is_quesift:
             sections = {"kafka": {"client": name}, "input": {"entity": "$key"}}
             self.command = rig.quesift(feeder.topic, sink, **sections)
         else:
             self.command = rig.peer(name, feeder.topic, sink)
 
+    def _count(self) -> int:
+        return self._rig.count(self._sink, self._feeder.partitions)
+
     def catch_up(self, program: Program) -> None:
         feeder = self._feeder
-        program.wait_until(lambda: self._rig.count(self._sink) > feeder.sent - feeder.rate, 0.25)
+        program.wait_until(lambda: self._count() > feeder.sent - feeder.rate, 0.25)
 
     def read(self, program: Program) -> Reading:
         written = program.metric("quesift_state_written_bytes_total") if self.is_quesift else 0
-        return Reading(self._rig.count(self._sink), program.cpu, written)
+        return Reading(self._count(), program.cpu, written)
 
-    def delays(self, first: int, end: int) -> list[int]:
-        """From when a record was due to the broker's append of its result, in milliseconds."""
+    def delays(self, first: int, end: int) -> list[str]:
+        """The median and p99, from when a record was due to the broker's append of its result."""
+        if self._feeder.partitions > 1:
+            return ["", ""]  # A result's offset no longer says which record it is for.
         messages = self._rig.between(self._sink, first, end)
-        return [m.timestamp()[1] - self._feeder.due(m.offset()) for m in messages]
+        delays = [m.timestamp()[1] - self._feeder.due(m.offset()) for m in messages]
+        return [f"{delay:,.0f}" for delay in np.percentile(delays, [50, 99])]
 
     def restart(self) -> list[str]:
         """From launch to the first new result."""
-        before = self._rig.count(self._sink)
+        before = self._count()
         with self._rig.running(self.command) as program:
-            program.wait_until(lambda: self._rig.count(self._sink) > before, 0.05)
+            program.wait_until(lambda: self._count() > before, 0.05)
             return [f"{program.cpu:.1f}", f"{program.megabytes():,.0f}"]
 
 
 def measure(rig: Rig, entities: int, options: argparse.Namespace) -> Iterator[list[str]]:
-    feeder = Feeder(rig, entities, options.history)
+    feeder = Feeder(rig, entities, options.history, options.partitions)
     field = {name: Contestant(rig, feeder, name) for name in options.programs}
     with feeder.feeding(), ExitStack() as stack:
         programs = {n: stack.enter_context(rig.running(c.command)) for n, c in field.items()}
@@ -133,13 +142,12 @@ def measure(rig: Rig, entities: int, options: argparse.Namespace) -> Iterator[li
             program.stop()
         for name, each in field.items():
             rival = rates.get(RIVALS.get(name, ""))
-            delays = each.delays(starts[name].results, ends[name].results)
             state = f"{spent[name].state_bytes / spent[name].results:,.0f}"
             yield [
                 *(f"{entities:,}", f"{feeder.rate:,.0f}", PROGRAMS[name]),
                 f"{round(rates[name], -2):,.0f}",
                 f"{rates[name] / rival:.2f}" if rival else "",
-                *(f"{delay:,.0f}" for delay in np.percentile(delays, [50, 99])),
+                *each.delays(starts[name].results, ends[name].results),
                 f"{peaks[name]:,.0f}",
                 *([state, *each.restart()] if each.is_quesift else [""] * 3),
             ]
@@ -151,6 +159,7 @@ def main(argv: Sequence[str] = ()) -> None:
     parser.add_argument("--entities", type=int, nargs="+", choices=PERIODS, default=PERIODS)
     parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS)
     parser.add_argument("--history", type=int, default=1000, help="records of each entity")
+    parser.add_argument("--partitions", type=int, default=1, help="of the input and the output")
     parser.add_argument("--seconds", type=float, default=30, help="of live traffic to time")
     parser.add_argument("--servers", help="a broker to use; default: start deploy/local-kafka's")
     options = parser.parse_args(argv)

@@ -70,13 +70,13 @@ def kafka_python_alone(servers: str, source: str, sink: str) -> None:
     common = {"bootstrap_servers": servers, "metrics_enabled": False}
     consumer = KafkaConsumer(group_id=sink, auto_offset_reset="earliest", **common)
     # Subscribing can leave the bare client waiting for partitions for good.
-    consumer.assign([TopicPartition(source, 0)])
+    consumer.assign([TopicPartition(source, p) for p in consumer.partitions_for_topic(source)])
     producer = KafkaProducer(compression_type="lz4", batch_size=256 << 10, linger_ms=2, **common)
     result = b'{"status":"scored","score":0.5,"anomaly":false}'.ljust(160)
     while True:
         for records in consumer.poll(100, 10_000).values():
             for record in records:
-                producer.send(sink, result, record.key, partition=0)
+                producer.send(sink, result, record.key, partition=record.partition)
 
 
 if __name__ == "__main__":

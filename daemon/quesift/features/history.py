@@ -80,11 +80,10 @@ def rates(counts: Floats, times: NDArray[np.int64] | None, slots: Indexes, last:
 def absences(missing: NDArray[np.bool_], slots: Indexes, last: Floats) -> Floats:
     """For each row and feature, the entity's records since it sent one. NaN if it never has."""
     counts = np.zeros(missing.shape)
-    lacked = np.flatnonzero(missing.any(axis=0))
-    if not len(lacked):
+    if not missing.any():
         last[slots] = 0
         return counts
-    at = _series(slots, 1)
+    at, lacked = _series(slots, 1), np.flatnonzero(missing.any(axis=0))
     before = last[at.slots][:, lacked]
     series = np.zeros((len(at.slots) + len(slots), len(lacked)))
     series[at.old[:, 0]] = before

@@ -15,6 +15,7 @@ NO_TIME = np.iinfo(np.int64).min
 YEAR_9999 = 253_370_764_800_000
 HHMMSS = re.compile(r"([01]\d|2[0-3])([0-5]\d)([0-5]\d)")
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_TICKS, _UNIT_CHANGES = np.array([*_PER_SECOND.values()]), np.array([1e11, 1e14, 1e17])
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -25,7 +26,7 @@ def zone(name: str) -> tzinfo:
 
 def ticks_per_second(epochs: NDArray[np.float64]) -> NDArray[np.float64]:
     """The unit in which each epoch number falls between 1974 and the year 5000."""
-    return np.array([*_PER_SECOND.values()])[np.searchsorted([1e11, 1e14, 1e17], epochs)]
+    return _TICKS[_UNIT_CHANGES.searchsorted(epochs)]
 
 
 def read_times(cells: Cells, unit: str, local: tzinfo) -> NDArray[np.int64]:
@@ -50,7 +51,7 @@ def read_times(cells: Cells, unit: str, local: tzinfo) -> NDArray[np.int64]:
         if seconds is not None:
             exact = np.where(np.isnan(seconds), exact, seconds)
         # Half a microsecond makes up for rounding, which would turn .123 s into 122 ms.
-        stamps = np.floor(np.clip(exact, -1, YEAR_9999) * 1000 + 5e-4)
+        stamps = np.floor(np.minimum(np.maximum(exact, -1), YEAR_9999) * 1000 + 5e-4)
     return np.where((stamps >= 0) & (stamps < YEAR_9999), stamps, NO_TIME).astype(np.int64)
 
 

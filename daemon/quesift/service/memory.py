@@ -1,8 +1,8 @@
 """How many bytes the models of one replica may take, over all its partitions."""
 
 import os
+import weakref
 from pathlib import Path
-from weakref import WeakSet
 
 from quesift.detector.fleet import Fleet
 from quesift.errors import QuesiftError
@@ -29,21 +29,30 @@ class NoRoom(QuesiftError):
 class Memory:
     def __init__(self, settings: Settings) -> None:
         self.limit = int(settings.state.max_memory or default_limit(machine_memory()))
-        self._shares: WeakSet[Share] = WeakSet()
+        self._holdings: dict[int, int] = {}
 
     def share(self) -> "Share":
         """For one partition. What it holds is free again when nothing refers to it."""
-        self._shares.add(share := Share(self))
+        share = Share(self, self._holdings)
+        weakref.finalize(share, self._holdings.pop, id(share), None)
         return share
 
     @property
     def held(self) -> int:
-        return sum(share.held for share in self._shares)
+        return sum(self._holdings.values())
 
 
 class Share:
-    def __init__(self, memory: Memory) -> None:
-        self.memory, self.held = memory, 0
+    def __init__(self, memory: Memory, holdings: dict[int, int]) -> None:
+        self.memory, self._holdings = memory, holdings
+
+    @property
+    def held(self) -> int:
+        return self._holdings.get(id(self), 0)
+
+    @held.setter
+    def held(self, size: int) -> None:
+        self._holdings[id(self)] = size
 
     @property
     def room(self) -> int:
