@@ -23,6 +23,10 @@ kafka:
   ## For kafka-python: a Kafka version to speak, such as `2.3`, if asking the broker fails.
   # broker_version: null
 
+  ## How long the broker gathers a slow input. A longer wait delays results, and saves CPU. From
+  ## 0.001 to 0.5 seconds.
+  # fetch_wait: 75ms
+
   ## How long to wait for a broker's answer before calling it unreachable. From 1 to 300 seconds.
   # timeout: 30s
 

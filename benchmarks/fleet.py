@@ -86,13 +86,13 @@ class Reading(NamedTuple):
 
 
 class Contestant:
-    def __init__(self, rig: Rig, feeder: Feeder, name: str) -> None:
+    def __init__(self, rig: Rig, feeder: Feeder, name: str, kafka: dict[str, str]) -> None:
         self._rig, self._feeder, self.is_quesift = rig, feeder, name in RIVALS
         self._sink = sink = rig.scratch(
             feeder.partitions, {"message.timestamp.type": "LogAppendTime"}
         )
         if self.is_quesift:
-            sections = {"kafka": {"client": name}, "input": {"entity": "$key"}}
+            sections = {"kafka": {"client": name} | kafka, "input": {"entity": "$key"}}
             self.command = rig.quesift(feeder.topic, sink, **sections)
         else:
             self.command = rig.peer(name, feeder.topic, sink)
@@ -126,7 +126,8 @@ class Contestant:
 
 def measure(rig: Rig, entities: int, options: argparse.Namespace) -> Iterator[list[str]]:
     feeder = Feeder(rig, entities, options.history, options.partitions)
-    field = {name: Contestant(rig, feeder, name) for name in options.programs}
+    kafka = {"fetch_wait": options.fetch_wait} if options.fetch_wait else {}
+    field = {name: Contestant(rig, feeder, name, kafka) for name in options.programs}
     with feeder.feeding(), ExitStack() as stack:
         programs = {n: stack.enter_context(rig.running(c.command)) for n, c in field.items()}
         for name, each in field.items():
@@ -160,6 +161,7 @@ def main(argv: Sequence[str] = ()) -> None:
     parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS)
     parser.add_argument("--history", type=int, default=1000, help="records of each entity")
     parser.add_argument("--partitions", type=int, default=1, help="of the input and the output")
+    parser.add_argument("--fetch-wait", help="kafka.fetch_wait, if not the default")
     parser.add_argument("--seconds", type=float, default=30, help="of live traffic to time")
     parser.add_argument("--servers", help="a broker to use; default: start deploy/local-kafka's")
     options = parser.parse_args(argv)

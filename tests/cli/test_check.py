@@ -6,6 +6,7 @@ import yaml
 
 from quesift.cli.check import check
 from quesift.errors import QuesiftError
+from quesift.service.memory import default_limit
 from tests.support import metrics
 from tests.support.alertmanager import recorder
 from tests.support.metrics import SHAPES
@@ -117,6 +118,8 @@ def test_it_says_when_the_entities_do_not_fit_in_memory(kafka, capsys):
     room = int(re.search(r"2 MB by state.max_memory: room for (\d+) models", text)[1])
     assert f"one replica would give no model to {300 - room} of these" in text
     assert "No problem found" not in text
+    advised = int(re.search(r"300 model.*give a replica (\d+) MB", text)[1])
+    assert default_limit(advised * 10**6) >= 300 * 2e6 / (room + 1)
 
 
 def printed_settings(text):

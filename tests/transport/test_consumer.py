@@ -307,3 +307,14 @@ def test_a_member_dropped_while_it_rejoins_is_told_so(kafka, open_session, clien
     last.expel_all()
     first.until(lambda: first.events, newcomer, slow)
     assert first.events[0] == ("lost", had)
+
+
+def test_a_slow_input_is_gathered_for_the_fetch_wait(kafka, open_session):
+    topic, producer = kafka.topic(), kafka.producer({"linger.ms": 0})
+    member = open_session(kafka.servers, fetch_wait="500ms").member(topic).joined()
+    began = time.monotonic()
+    for value in numbered(30):
+        producer.produce(topic, value)
+        member.linger(0.04)
+    assert member.take(30) == numbered(30)
+    assert len(member.batches) <= 4 + (time.monotonic() - began) / 0.5

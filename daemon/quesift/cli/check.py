@@ -1,5 +1,6 @@
 """`quesift check`: what `run` would make of the settings and the topics. It changes nothing."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from quesift.records.metrics import read_points
 from quesift.records.rejection import Rejection
 from quesift.service.alerts.alertmanager import Client, Undelivered
 from quesift.service.commands.channel import prepare_topic, why_off
-from quesift.service.memory import CURE, Memory, model_bytes
+from quesift.service.memory import CURE, Memory, machine_for, model_bytes
 from quesift.service.rules import Rules
 from quesift.service.spread import Sampler
 from quesift.service.topics import input_partitions, outputs, vet_topics
@@ -233,6 +234,8 @@ def _show_memory(sample: _Sample, settings: Settings, count: int) -> None:
         models = min(sum(map(len, sample.homes.values())), cap)
         say(f"    {needed(models)} for the {len(sample.homes):,} entities seen;")
         say(f"    {needed(cap)} if every partition reaches input.max_entities.")
+    whole = math.ceil(machine_for(models * each) / 1e6)
+    say(f"  To hold {models:,} model(s) and restart with them, give a replica {whole:,} MB in all.")
     whence = "by state.max_memory" if settings.state.max_memory else "on this machine"
     say(f"  A replica has {limit / 1e6:,.0f} MB {whence}: room for {room:,} models, and no more.")
     if models > room:

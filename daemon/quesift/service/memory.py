@@ -1,5 +1,6 @@
 """How many bytes the models of one replica may take, over all its partitions."""
 
+import math
 import os
 import weakref
 from pathlib import Path
@@ -73,6 +74,11 @@ def model_bytes(layout: Layout, settings: Settings) -> int:
 
 def default_limit(machine: int) -> int:
     return int(_FOR_MODELS * max(machine - _FOR_THE_PROGRAM, machine / 8))
+
+
+def machine_for(limit: int) -> int:
+    """The memory of a machine whose `default_limit` is this much."""
+    return _FOR_THE_PROGRAM + math.ceil(limit / _FOR_MODELS)
 
 
 def machine_memory(root: Path = Path("/")) -> int:

@@ -48,6 +48,9 @@ class KafkaSettings(Section):
     broker_version: str | None = Field(None, pattern=r"^[2-9]\.\d{1,2}$")
     """For kafka-python: a Kafka version to speak, such as `2.3`, if asking the broker fails."""
 
+    fetch_wait: Duration = duration("75ms", ge=0.001, le=0.5)
+    """How long the broker gathers a slow input. A longer wait delays results, and saves CPU."""
+
     timeout: Duration = duration("30s", ge=1, le=300)
     """How long to wait for a broker's answer before calling it unreachable."""
 

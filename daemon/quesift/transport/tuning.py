@@ -11,9 +11,9 @@ FETCH_BYTES = 1 << 20
 READ_WAIT_MS, FOLLOW_WAIT_MS = 100, 2000
 """A waiting fetch returns as soon as there is a record. A reader may have to sit it out to learn
 that it is at the end, while a follower would only ask again."""
-GATHER_BYTES, GATHER_MS = 128 << 10, 75
-"""The broker holds input back until it has this much, or for this long. A fetch and a batch each
-cost as much as dozens of records, and a live stream would otherwise come in ones and twos."""
+GATHER_BYTES = 128 << 10
+"""The broker holds input back until it has this much, or for `kafka.fetch_wait`. A batch costs as
+much as hundreds of records, and a live stream would otherwise come in ones and twos."""
 
 BATCH_BYTES = 256 << 10
 """For kafka-python. librdkafka is quicker with its own, larger, size."""

@@ -35,7 +35,7 @@ class KafkaPythonConsumer(KafkaPythonClient, BaseConsumer):
                 "isolation_level": "read_committed",
                 "auto_offset_reset": "none",
                 "fetch_min_bytes": tuning.GATHER_BYTES,
-                "fetch_max_wait_ms": tuning.GATHER_MS,
+                "fetch_max_wait_ms": tuning.milliseconds(settings.fetch_wait),
             }
             self._reader = stack.enter_context(closing(KafkaPythonReader(fetching)))
             member = Member(settings, config | {"client_id": name}, topics, self._claims)

@@ -43,7 +43,7 @@ class LibrdkafkaConsumer(LibrdkafkaClient, BaseConsumer):
                 "partition.assignment.strategy": "cooperative-sticky",
                 "isolation.level": "read_committed",
                 "fetch.min.bytes": tuning.GATHER_BYTES,
-                "fetch.wait.max.ms": tuning.GATHER_MS,
+                "fetch.wait.max.ms": tuning.milliseconds(settings.fetch_wait),
                 "session.timeout.ms": tuning.milliseconds(settings.session_timeout),
                 "heartbeat.interval.ms": tuning.heartbeat_ms(settings),
                 "max.poll.interval.ms": tuning.poll_interval_ms(settings),
