@@ -181,9 +181,7 @@ class Timeline:
 
     def _entity_of(self, key: Key) -> object:
         with suppress(Rejected):
-            return (
-                owner(origin_of(key), None, paths) if (paths := self.input.entity_paths) else None
-            )
+            return owner(origin_of(key), None, self.input.entity_paths)
         return None
 
     def _dated(self, piece: Piece) -> Piece:
