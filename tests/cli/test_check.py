@@ -143,6 +143,13 @@ def test_for_metrics_it_fails_and_prints_settings_that_pass(kafka, capsys, shape
     assert "No problem found" in text
 
 
+def test_one_scrape_shows_the_counters_though_they_have_no_rate_yet(kafka, capsys):
+    topic, (entity, write) = kafka.topic(), SHAPES["Prometheus samples"]
+    kafka.produce(topic, write(metrics.readings(1)))
+    check(settings_for(kafka, topic, input={"entity": entity, "bucket": "1m", "features": "net_*"}))
+    assert "1 feature(s): net_sent_total" in capsys.readouterr().out
+
+
 def test_for_events_it_finds_the_time_and_shows_what_a_bucket_gives(kafka, capsys):
     topic = kafka.topic()
     kafka.produce(topic, encoded(metrics.requests(300)))

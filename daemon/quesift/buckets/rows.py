@@ -63,7 +63,8 @@ class Spans:
     bucketed: int = 0
     """How many of the batch's records went into spans."""
 
-    def table(self) -> Table:
+    def table(self, filled: bool = False) -> Table:
+        """If `filled`, missing values are zeros."""
         closed = self.closed
         values = np.full((len(self.features) + 1, len(closed)), np.nan)
         places = {feature: place for place, feature in enumerate(self.features)}
@@ -73,6 +74,7 @@ class Spans:
         for names, indexes in alike.items():
             block = np.array([[*closed[index].row.values()] for index in indexes], np.float64)
             values[np.ix_([places.get(name, -1) for name in names], indexes)] = block.T
+        values = np.nan_to_num(values) if filled else values
         columns: dict[str, NDArray[Any]] = dict(zip(self.features, values[:-1], strict=True))
         columns[_START] = np.array([each.start for each in closed], np.int64)
         if column := _entity_column(self.settings):

@@ -151,7 +151,8 @@ def _sample(
         if reading.bucket:
             buckets = Buckets(reading, warmup, *partition)
             for spans in [*map(buckets.take, batches), buckets.finish()]:
-                sample.add_spans(spans, decoder.decode(spans.table()), partition)
+                # A large fleet's sample may be one scrape, in which no counter has a rate yet.
+                sample.add_spans(spans, decoder.decode(spans.table(filled=True)), partition)
         else:
             for batch in batches:
                 sample.add(decoder.decode(batch), partition, batch)
