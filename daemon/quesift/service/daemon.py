@@ -369,6 +369,7 @@ class Daemon:
             "Offset %d of %s is not in the log. Resuming at %d", wanted, partition, earliest
         )
         self.metrics.offset_reset(partition.topic)
+        self._watch.doubt()
         if owned := self._owned.get(partition):
             owned.offset, owned.dirty = earliest, True
             self._stalled.pop(partition, None)

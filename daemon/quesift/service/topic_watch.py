@@ -6,7 +6,7 @@ Clients go by a topic's name, and would read or write on as if nothing had happe
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 from quesift.errors import QuesiftError
@@ -18,8 +18,8 @@ from quesift.transport.interface import Cluster, Description, Partition, Unavail
 
 log = logging.getLogger(__name__)
 
-_BUSY_SECONDS = 0.25
-_IDLE_SECONDS = 2.0
+_LULL_SECONDS = 0.25
+_USUAL_SECONDS = 2.0
 _TIME_SHARE = 0.05
 """Distant brokers are asked less often."""
 
@@ -44,33 +44,35 @@ class TopicWatch:
         names = filter(None, [*settings.input.topics, self._state])
         self._ids: dict[str, list[str]] = {name: [] for name in names}
         """Every id that each topic has had, since one broker may lag behind another."""
-        self._looked = self._looked_at_all = -math.inf
-        self._quickest = math.inf
+        self._looked, self._heard, self._quickest = -math.inf, -math.inf, math.inf
         self.look()
 
     def was_replaced(self, topic: str) -> bool:
         return len(self._ids[topic]) > 1
 
+    def doubt(self) -> None:
+        """An offset is out of range, as in a new topic. The next records wait for a look."""
+        self._looked = -math.inf
+
     def look_if_due(self, busy: bool) -> set[str]:
-        """Records in hand wait for the answer. An idle replica can do without one."""
-        now, least = time.monotonic(), self._quickest / _TIME_SHARE
-        if now >= self._looked_at_all + max(_IDLE_SECONDS, least):
-            return self.look(insist=busy)
-        if busy and now >= self._looked + max(_BUSY_SECONDS, least):
-            return self._look(self._settings.input.topics, insist=True)
-        return set()
+        """Records in hand wait for the answer. An idle replica can do without one.
+
+        To replace a topic interrupts its records, so the first after a lull are suspect.
+        """
+        now, lull = time.monotonic(), max(_LULL_SECONDS, 2 * self._settings.kafka.fetch_wait)
+        gap = lull if busy and now > self._heard + lull else _USUAL_SECONDS
+        if busy:
+            self._heard = now
+        if now < self._looked + max(gap, self._quickest / _TIME_SHARE):
+            return set()
+        return self.look(insist=busy)
 
     def look(self, insist: bool = True) -> set[str]:
         """Returns the topics that were replaced, after setting their partitions right."""
-        replaced = self._look(self._ids, insist)
-        self._looked_at_all = self._looked
-        return replaced
-
-    def _look(self, names: Iterable[str], insist: bool) -> set[str]:
         replaced, began = set(), time.monotonic()
         try:
-            for name in names:
-                found, ids = self._find(name, insist), self._ids[name]
+            for name, ids in self._ids.items():
+                found = self._find(name, insist)
                 if found.id and found.id not in ids:
                     ids.append(found.id)
                     if self.was_replaced(name):
