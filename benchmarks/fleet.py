@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain
 from threading import Event, Thread
 from typing import NamedTuple
@@ -34,7 +35,6 @@ HEADING = [
     *("entities", "records a second", "program", "records a CPU-second", "times its rival"),
     *("median ms", "p99 ms", "peak MB", "state bytes a record", "restart, CPU s", "its peak MB"),
 ]
-SETTLING_SECONDS = 6
 
 
 class Feeder:
@@ -104,6 +104,13 @@ class Contestant:
         feeder = self._feeder
         program.wait_until(lambda: self._count() > feeder.sent - feeder.rate, 0.25)
 
+    def settle(self, program: Program) -> None:
+        """Until the checkpoint that saves the backlog is over, and a usual one too."""
+        if self.is_quesift:
+            taken = partial(program.metric, "quesift_checkpoint_duration_seconds_count")
+            enough = taken() + 2
+            program.wait_until(lambda: taken() >= enough, 0.5)
+
     def read(self, program: Program) -> Reading:
         written = program.metric("quesift_state_written_bytes_total") if self.is_quesift else 0
         return Reading(self._count(), program.cpu, written)
@@ -132,7 +139,8 @@ def measure(rig: Rig, entities: int, options: argparse.Namespace) -> Iterator[li
         programs = {n: stack.enter_context(rig.running(c.command)) for n, c in field.items()}
         for name, each in field.items():
             each.catch_up(programs[name])
-        time.sleep(SETTLING_SECONDS)
+        for name, each in field.items():
+            each.settle(programs[name])
         starts = {name: each.read(programs[name]) for name, each in field.items()}
         time.sleep(options.seconds)
         ends = {name: each.read(programs[name]) for name, each in field.items()}

@@ -180,9 +180,17 @@ def test_slow_saving_stretches_the_interval_but_one_outage_does_not(
         scorer = Mock(take_changes=save)
         checkpoints.take([Owned(Partition("t", 0), scorer, None, 0, 1, 0, True, dirty=True)])
     now += gap - 0.1
-    assert not checkpoints.due
+    assert not checkpoints.is_due([])
     now += 0.2
-    assert checkpoints.due
+    assert checkpoints.is_due([])
+
+
+def test_a_checkpoint_comes_early_when_many_rows_wait(kafka, monkeypatch):
+    monkeypatch.setattr("quesift.service.checkpoint.MOST_BYTES", 10_000)
+    scene = Scene(Wire(kafka.servers), state={"checkpoint_interval": "1h"})
+    scene.send(RECORDS[:600])
+    with scene.daemon() as daemon:
+        turn_until(daemon, lambda: scene.commit().offset > 0)
 
 
 def test_a_request_that_librdkafka_never_answers_is_abandoned(kafka, monkeypatch):

@@ -8,6 +8,7 @@ from quesift.monitoring.metrics import Metrics
 from quesift.service.publisher import Publisher
 from quesift.service.scorer import PartitionScorer
 from quesift.settings import Settings
+from quesift.state.journal import MOST_BYTES
 from quesift.state.log import StateLog
 from quesift.state.snapshot import to_buffers
 from quesift.state.wire import Bookmark, write_bookmark
@@ -65,9 +66,12 @@ class Checkpoints:
             self._longest = min(self._longest, settings.kafka.transaction_timeout / 3)
         self._due = self._last_saving = 0.0
 
-    @property
-    def due(self) -> bool:
-        return time.monotonic() >= self._due
+    def is_due(self, partitions: Collection[Owned]) -> bool:
+        """Sooner than usual once many rows wait in memory, as when a large fleet catches up."""
+        waiting = sum(
+            each.scorer.models.journal.nbytes for each in partitions if each.scorer.models
+        )
+        return time.monotonic() >= self._due or waiting > MOST_BYTES / 2
 
     def take(self, partitions: Collection[Owned]) -> bool:
         """Make all that was done for these partitions permanent. Returns whether it is.

@@ -168,7 +168,7 @@ class Daemon:
                 for piece in self._commands.pieces(batch):
                     self._score(piece)
             self._publish()
-            if self._checkpoints.due:
+            if self._checkpoints.is_due(self._owned.values()):
                 self._checkpoints.take(self._owned.values())
             self._restore_a_little()
             self._commands.attend()

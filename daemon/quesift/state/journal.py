@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from quesift.state.snapshot import Part
 
+MOST_BYTES = 64 << 20
+"""Of rows that wait in memory. A backtest takes no checkpoint, so nothing else would free them."""
+
 
 class Entry(NamedTuple):
     """m decoded rows, and their models."""
@@ -57,7 +60,7 @@ class Journal:
         """Models that started afresh since the last checkpoint, and at which row."""
         self._touched: set[int] = set()
         self._pending: list[Entry] = []
-        self._bytes = 0
+        self.nbytes = 0
 
     def note(self, entry: Entry, worth: float) -> None:
         """Rows are dropped for snapshots once they come to `worth` bytes for each model."""
@@ -71,8 +74,8 @@ class Journal:
             entry = entry.where(np.isin(slots, list(fresh)))
         self._pending.append(entry)
         self.count += len(entry.slots)
-        self._bytes += entry.values.nbytes + 2 * entry.slots.nbytes
-        if self._bytes > worth * len(self._touched):
+        self.nbytes += entry.values.nbytes + 2 * entry.slots.nbytes
+        if self.nbytes > min(worth * len(self._touched), MOST_BYTES):
             self.give_up(())
 
     def give_up(self, others: Iterable[int]) -> None:
@@ -100,4 +103,4 @@ class Journal:
         return Part({"first": self.count - len(values)}, arrays)
 
     def _clear(self) -> None:
-        self._pending, self._touched, self._bytes = [], set(), 0
+        self._pending, self._touched, self.nbytes = [], set(), 0
