@@ -26,6 +26,11 @@ def read(tmp_path):
     return read
 
 
+def test_a_name_that_ends_in_a_number_does_not_make_space_the_separator(read):
+    text = "start,end,entity,name\n" + "2024-01-31 17:04,2024-01-31 18:00,007,ticket 12\n" * 3
+    assert read(text)[0] == Window(START, END, "007", "ticket 12")
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -74,6 +74,8 @@ def find_layout(piece: str, reading: Reading) -> Layout:
     if not reading.separator and not any(map(_is_table, layouts.values())):
         layouts[" "] = _layout(lines, skipped + 1, " ", reading)
     offered = [m for m in layouts if _is_table(layouts[m])]
+    # A list of known incidents has no numbers, and a space may cut one off a name.
+    offered = offered or [m for m in layouts if layouts[m].fits and layouts[m].header[1:]]
     offered = offered or [m for m in layouts if any(layouts[m].numeric)][:1] or [*layouts][:1]
     dialect = Detector().detect(sample.replace("\0", ""), offered) if offered[1:] else None
     layout = layouts[dialect.delimiter if dialect and dialect.delimiter in offered else offered[0]]

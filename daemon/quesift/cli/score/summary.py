@@ -79,7 +79,7 @@ class Summary:
         lines.append(
             f"{self.flagged:,} flagged ({self.flagged / self.scored:.2%}) at a false alarm rate of "
             f"{self.settings.detector.false_alarm_rate:g}; {count(self.incidents, 'incident')}."
-            + (f" Rules silenced {self.silenced:,} more." if self.silenced else "")
+            + (f" Rules and mutes silenced {self.silenced:,} more." if self.silenced else "")
         )
         if self.labels:
             accuracy = self.labels.accuracy()
