@@ -32,9 +32,13 @@ Every command takes settings from three places, each overriding the one before:
 2. The environment: `QUESIFT_DETECTOR__WINDOW=4096`
 3. The command line, in YAML: `--set 'input.topics=[orders, refunds]'`
 
-Durations are seconds, or have a unit: `500ms`, `30s`, `15m`, `1h`, `2d`. Give secrets through the
-environment or a `_file` setting, since other users can see a command line. An unknown key or a bad
-value stops the command. Settings are read once, at start-up, from a file of up to 1 MiB.
+A list or a mapping replaces the earlier one whole, but `--set input.filter.env=prod` changes one
+entry. Durations are seconds, or have a unit: `500ms`, `30s`, `15m`, `1h`, `2d`. Text stays as
+typed, so a topic called `no` or `007` needs no quotes. Give secrets through the environment or a
+`_file` setting, since other users can see a command line.
+
+Settings are read once, at start-up, and an unknown key or a bad value stops the command. The file
+may hold 1 MiB and 100,000 values.
 
 Defaults are in parentheses. [config.yaml](../config.yaml) also gives each number's allowed range.
 """
