@@ -39,10 +39,14 @@ def test_settings_that_are_named_exist(page):
     assert set(named) - set(dict(fields(Settings))) == set()
 
 
-def test_the_quick_starts_settings_load(tmp_path):
-    [text] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/quickstart.md").read_text())
-    (tmp_path / "my.yaml").write_text(text)
-    assert load_settings(tmp_path / "my.yaml").output.topic == "features.scores"
+def test_the_example_settings_load(tmp_path):
+    blocks = re.findall(r"(?s)```yaml\n(.*?)```", "".join(page.read_text() for page in PAGES))
+    ours = [text for text in blocks if text.partition(":")[0] in Settings.model_fields]
+    assert len(ours) > 10
+    (secret := tmp_path / "secret").write_text("secret")
+    for text in ours:
+        (tmp_path / "my.yaml").write_text(re.sub(r"(?<=_file: )\S+", str(secret), text))
+        load_settings(tmp_path / "my.yaml")
 
 
 def test_each_layer_imports_only_from_those_above_it():
