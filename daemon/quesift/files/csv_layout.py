@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator
 from itertools import compress, islice
 from typing import NamedTuple
 
-from clevercsv import Detector
-
 from quesift.files.numbers import either_number
 from quesift.files.reading import Reading, Unreadable
 
@@ -77,8 +75,12 @@ def find_layout(piece: str, reading: Reading) -> Layout:
     # A list of known incidents has no numbers, and a space may cut one off a name.
     offered = offered or [m for m in layouts if layouts[m].fits and layouts[m].header[1:]]
     offered = offered or [m for m in layouts if any(layouts[m].numeric)][:1] or [*layouts][:1]
-    dialect = Detector().detect(sample.replace("\0", ""), offered) if offered[1:] else None
-    layout = layouts[dialect.delimiter if dialect and dialect.delimiter in offered else offered[0]]
+    layout = layouts[offered[0]]
+    if offered[1:]:
+        from clevercsv import Detector
+
+        dialect = Detector().detect(sample.replace("\0", ""), offered)
+        layout = layouts.get(getattr(dialect, "delimiter", ""), layout)
     if not layout.fits:
         raise Unreadable(
             f"the header names {_filled(layout.header)} of the columns, but most rows have "
