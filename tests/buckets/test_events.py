@@ -117,3 +117,11 @@ def test_binned_percentiles_are_near_the_exact_ones_in_any_order(draw):
         found.append(tally.summary([0.01, 0.5, 0.99])[2])
     exact = np.percentile(values, [1, 50, 99])
     assert found[0] == found[1] == pytest.approx(exact, rel=0, abs=0.03 * (exact[2] - exact[0]))
+
+
+def test_the_few_events_left_by_a_collapse_have_no_level_or_tail():
+    spans = summed_up(list(requests(600, lambda second: 5 if second < 300 else 0.2))).spans
+    assert {"count", "ms.mean", "ms.p99"} <= spans[4].features.keys()
+    assert spans[6].features.keys() == {"count"}
+    quiet = summed_up(list(requests(600, 0.2))).spans
+    assert all("ms.p99" in span.features for span in quiet)

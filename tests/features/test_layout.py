@@ -5,6 +5,7 @@ import pytest
 
 from quesift.features.categories import Category, code
 from quesift.features.layout import Layout
+from quesift.records.columns import Source
 from tests.support.decoding import decode
 
 NAN = np.nan
@@ -94,3 +95,12 @@ def test_columns_map_back_to_the_users_features():
 def test_a_layout_survives_json():
     layout, _ = expanded(MIXED, **EVERYTHING)
     assert Layout.from_dict(json.loads(json.dumps(layout.to_dict()))) == layout
+
+
+def test_counts_of_any_rate_have_one_spread_and_come_back_as_counts():
+    layout = Layout((Source("count"), Source("ms")), counts=("count",))
+    for rate in (5, 25, 5000):
+        values = np.random.default_rng(0).poisson(rate, (4000, 2)).astype(float)
+        rows = layout.expand(values, None, np.zeros(4000, np.intp), layout.new_history()[None])
+        assert rows.std(axis=0) == pytest.approx([0.5, rate**0.5], rel=0.05)
+        assert layout.in_user_units(rows) == pytest.approx(values)

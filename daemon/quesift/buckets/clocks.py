@@ -42,6 +42,8 @@ class Stream(msgspec.Struct, array_like=True):
     last_late: int = _NEVER
     counters: dict[int, Cell] = {}
     """Each counter's last known value and time."""
+    usual_events: float = 0
+    """In a span, of late."""
 
 
 class Closed(NamedTuple):

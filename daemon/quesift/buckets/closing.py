@@ -49,7 +49,7 @@ class Closing:
                 metric_features(stream, span, state.series, settings, merged) if span.cells else {}
             )
             if span.events or not span.records:
-                row |= self._events.features(span)
+                row |= self._events.features(stream, span)
             for name, terms in settings.ratios.items():
                 above, below = (row.get(term, math.nan) for term in terms)
                 row[name] = above / below if below else math.nan

@@ -1,5 +1,6 @@
 """Events into spans, and a closed span's events into features."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from quesift.buckets.clocks import Stream
 from quesift.buckets.samples import LARGEST, Row
 from quesift.buckets.series import is_wanted
 from quesift.buckets.span import Span
@@ -23,6 +25,7 @@ OTHER = "(other)"
 _MOST_VALUES = 50
 _MOST_VALUES_IN_A_SPAN = 1000
 _MOST_FIELDS = 1000
+_THIN_SHARE, _PLENTY, _NEWEST_WEIGHT = 0.25, 100, 1 / 60
 
 
 class Vocabulary(msgspec.Struct):
@@ -89,16 +92,22 @@ class Events:
             )
         return sorted({path for path, scopes in found if self._wanted[path, scopes]})
 
-    def features(self, span: Span) -> Row:
+    def features(self, stream: Stream, span: Span) -> Row:
         row: Row = {COUNT: span.events}
+        # When traffic collapses, the level and tail of the few events left are mostly chance, and
+        # would take the blame that is the count's.
+        is_thin = span.events < min(_THIN_SHARE * stream.usual_events, _PLENTY)
+        if span.events:
+            weight = _NEWEST_WEIGHT if stream.usual_events else 1
+            stream.usual_events += weight * (span.events - stream.usual_events)
         for path in sorted(span.numbers):
             if self._is_measurement(path, span.numbers[path]):
                 count, total, percentiles = span.numbers[path].summary(self._shares)
-                row[path + ".mean"] = total / count
+                row[path + ".mean"] = math.nan if is_thin else total / count
                 if path in self._summed:
                     row[path + ".sum"] = total
                 for suffix, value in zip(self._suffixes, percentiles, strict=True):
-                    row[path + suffix] = value
+                    row[path + suffix] = math.nan if is_thin else value
         for path in self._summed:
             row.setdefault(path + ".sum", 0.0)
         if span.events:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from quesift.buckets.events import COUNT
 from quesift.buckets.samples import Row
 from quesift.buckets.span import Span
 from quesift.features.decoded import Decoded, Fate, Notice, Rows
@@ -22,11 +23,15 @@ Unused = dict[int, Rejection | None]
 """By offset, the records that were rejected, and with None those that were skipped."""
 
 
+class _SpanSettings(InputSettings):
+    counts = (COUNT,)
+
+
 def decoder_settings(settings: InputSettings) -> InputSettings:
     """The settings under which a decoder reads what it is given: records, or their spans."""
     if not settings.bucket:
         return settings
-    return InputSettings(
+    return _SpanSettings(
         entity=_entity_column(settings),
         timestamp=_START,
         timestamp_unit="ms",

@@ -111,6 +111,7 @@ class Choice:
             tuple(sorted(set(settings.lags))),
             dict(list(self.left_out.items())[:MOST_LEFT_OUT]),
             self._scopes,
+            settings.counts,
         )
         fields = [_describe(source) for source in sources] + [quoted(p) for p in categories]
         self._say(f"features, from {self._columns.n} records: {some(fields)}{self._omissions()}")

@@ -1,7 +1,7 @@
 """The chosen features: where each is in a record, and which columns of a model it becomes.
 
 A decoded row holds the amounts, then a code for each category. A model row holds the amounts
-after rates and logarithms, then their lags, and each category's columns.
+after rates, logarithms and roots, then their lags, and each category's columns.
 """
 
 import math
@@ -19,6 +19,9 @@ from quesift.records.columns import Source
 
 Floats = NDArray[np.float64]
 
+# Anscombe's shift: with it, the root of a Poisson count has one spread from a mean of about 4 up.
+_SHIFT = 3 / 8
+
 
 class Layout(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     """Saved state and baselines hold it, so its fields are a stored format."""
@@ -34,6 +37,8 @@ class Layout(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     """Other fields that records have had, each with why it is no feature."""
     scopes: tuple[str, ...] = ("",)
     """Those of the records' envelope, with or without which settings may spell a path."""
+    counts: tuple[str, ...] = ()
+    """The names of counts of events. These become square roots, unless they are in `logs`."""
 
     def to_dict(self) -> dict[str, Any]:
         return dict(msgspec.json.decode(msgspec.json.encode(self)))
@@ -60,6 +65,11 @@ class Layout(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     @cached_property
     def is_amount(self) -> NDArray[np.bool_]:
         return np.arange(len(self.names)) < self.amounts
+
+    @cached_property
+    def roots(self) -> list[int]:
+        counts = (i for i in range(self.amounts) if self.names[i] in self.counts)
+        return sorted({*counts} - dict(self.logs).keys())
 
     @cached_property
     def _owners(self) -> NDArray[np.int64]:
@@ -112,7 +122,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
         """
         counted = 2 * len(self.counters)
         amounts = values[:, : self.amounts]
-        if self.counters or self.logs:
+        if self.counters or self.logs or self.roots:
             amounts = amounts.copy()
         if self.counters:
             counts, last = amounts[:, self.counters], histories[:, :counted]
@@ -122,6 +132,9 @@ class Layout(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
             with np.errstate(over="ignore"):
                 scaled = np.clip(amounts[:, columns] / scales, -LARGEST, LARGEST)
             amounts[:, columns] = np.arcsinh(scaled)
+        for column in self.roots:
+            count = amounts[:, column]
+            amounts[:, column] = np.sign(count) * (np.sqrt(abs(count) + _SHIFT) - _SHIFT**0.5)
         blocks = [amounts]
         if self.lags and self.amounts:
             blocks += lagged(amounts, self.lags, slots, histories[:, counted : -len(self.names)])
@@ -155,6 +168,8 @@ class Layout(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True)
             columns, scales = zip(*self.logs, strict=True)
             with np.errstate(over="ignore"):
                 values[:, columns] = np.sinh(values[:, columns]) * scales
+        for column in self.roots:
+            values[:, column] *= abs(values[:, column]) + 2 * _SHIFT**0.5
         for i, category in enumerate(self.categories, self.amounts):
             values[:, i] = category.likeliest(rows[:, self._first_columns[i] :])
         return values

@@ -75,8 +75,8 @@ class Blame:
 
 def values_sent(layout: Layout, decoded: Floats, rows: Floats) -> Floats:
     values = layout.in_user_units(rows)
-    # Undoing a logarithm would not quite give back the number that the user sent.
-    sent = [column for column, _ in layout.logs if column not in layout.counters]
+    # Undoing a logarithm or a root would not quite give back the number that the user sent.
+    sent = [column for column, _ in layout.logs if column not in layout.counters] + layout.roots
     values[:, sent] = decoded[:, sent]
     return values
 

@@ -1,7 +1,7 @@
 """The `input` section."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -102,6 +102,9 @@ class RegistrySettings(Section):
 
 class InputSettings(Section):
     """Which records to read, and how they become features."""
+
+    counts: ClassVar[tuple[str, ...]] = ()
+    """No setting: the features that are known to count events, as those of a span are."""
 
     topics: Names = Field(["features"], min_length=1)
     """Topics to read."""
