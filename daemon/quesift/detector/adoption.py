@@ -1,11 +1,46 @@
 """Makes the open episode the new normal."""
 
+from typing import Any
+
 import numpy as np
 
-from quesift.detector.evidence import YOUNG
+from quesift.detector.compiled import kernel
 from quesift.detector.forecast.level import SHORTEST_SPAN
-from quesift.detector.model import BINS, STARTS, VIEWS, F, Model, S
-from quesift.detector.reference.scaling import latest
+from quesift.detector.model import BINS, STARTS, VIEWS, YOUNG, Due, F, Model, S
+from quesift.detector.reference.memory import latest
+from quesift.detector.scratch import Limits, Scratch
+
+UNTIMED_TRIAL = 8192
+"""Without times, the rows until a change is adopted."""
+
+
+@kernel
+def begin_trial(run: Any) -> None:
+    run.trial_began, run.trial_length, run.ordinary, run.middling = run.clock, 0, 0, 0
+
+
+@kernel
+def consider(model: Model, scratch: Scratch, limits: Limits) -> None:
+    """A change is adopted after a trial of `adopt_after` in which the old normal was gone.
+
+    It is there while ordinary rows come at a tenth of their former rate, and outnumber middling
+    ones as they used to. A change that merely overlaps the old normal fails the second test.
+    """
+    run, own = model.run[0], scratch.verdict[0].own
+    run.trial_length += 1
+    run.ordinary += own < 0.5
+    run.middling += 0.8 < own < 2
+    timed, lasted = run.usual_pace > 0, run.clock - run.trial_began
+    # About half of normal rows are ordinary. Without times, a few are enough.
+    former = lasted / run.usual_pace / 2 if timed else run.trial_length / 64
+    run.alongside = run.ordinary > max(former / 10, 2 * run.middling * (run.foreign_share < 0.9))
+    over = lasted >= limits.adopt_after if timed else run.trial_length >= UNTIMED_TRIAL
+    over &= limits.adopt_after < np.inf and run.length >= 3
+    joined = timed and run.clock - run.began >= limits.adopt_alongside_after
+    if (joined if run.alongside else over) or (run.grace == 1 and run.length > 1):
+        run.due |= Due.ADOPT.value
+    elif over:
+        begin_trial(run)
 
 
 def adopt(model: Model, rng: np.random.Generator) -> None:
@@ -14,11 +49,11 @@ def adopt(model: Model, rng: np.random.Generator) -> None:
     What was learned of the features that did not change is kept. A refit must follow.
     """
     run, f = model.run[0], model.features
-    rows = np.nan_to_num(latest(model, run["length"])).astype(float)
+    rows = np.nan_to_num(model.recent[latest(model, run["length"])]).astype(float)
     width = rows.shape[1]
-    alongside = run["ordinary"] > max(2 * run["middling"], run["trial_length"] / 1000)
+    alongside = bool(run["alongside"])
     newest = np.median(rows[-max(3, len(rows) // 8) :], axis=0)
-    centre = rows.mean(axis=0) if alongside else newest * (abs(newest) > f[F.SPREAD])
+    centre = np.median(rows, axis=0) if alongside else newest * (abs(newest) > f[F.SPREAD])
     _move(model, centre)
     rows -= centre
     window = model.window[: run["filled"]]
@@ -60,9 +95,5 @@ def _move(model: Model, centre: np.ndarray) -> None:
             # The season has to prove itself again: a dead service has none.
             profile[S.GAIN : S.SUM, moved] /= 100
     f[F.LEVEL, moved] = f[F.SLOW_LEVEL, moved] = target[moved]
-    f[F.AGE : F.COVARIANCE + 1, moved] = 0
     model.last[:] -= centre
-    model.recent[
-        np.arange(run["records"] - min(run["length"], len(model.recent)), run["records"])
-        % len(model.recent)
-    ] -= centre
+    model.recent[latest(model, run["length"])] -= centre

@@ -73,8 +73,8 @@ def advance(models: Any, scratch: Scratch, limits: Limits, sheet: Sheet, n: int)
 
 
 @entry(SOURCE)
-def end_episode(model: Model, scratch: Scratch) -> None:
-    evidence.end(model, scratch)
+def end_episode(model: Model) -> None:
+    evidence.end(model)
 
 
 @entry(SOURCE)

@@ -1,73 +1,90 @@
 """Turns a statistic into a score: -log10 of the share of normal rows that exceed it.
 
-A statistic's distribution is kept as knots: its mean, the mean of the values above that, the mean
-of those above that, and so on, with the mass of the values that went into each. These are plain
-running means, so they need no units and no step size. The last gap between knots is a mean excess,
-which gives the tail beyond as an exponential.
+Each statistic has a histogram of its values on normal rows, which starts as a guess. The tail is
+exponential, with the mean excess of the highest values (peaks over a threshold).
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from quesift.detector.compiled import kernel
-from quesift.detector.model import KNOTS, Model, Statistic
+from quesift.detector.compiled import SOURCE, entry, kernel
+from quesift.detector.model import TAIL_BINS, Model
 
-KNOT, MASS, SCORE = range(3)
-GAUSSIAN = np.array([[0, 0.8, 1.37, 1.83, 2.22], [1, 0.5, 0.21, 0.085, 0.034]])
-"""The knots and masses of a standard Gaussian."""
-LEAST_GAP = np.array([0.15, 0.25, 0.25, 0.2, 0.15, 0.35, 0.35])
-"""For each statistic. Where every value is the same, a slightly larger one is still no news."""
-MEMORY = 32_768
-CAUTION = 3.0
-"""The tail is twice as long as it seems while only this many values have shown it."""
+COUNT, SCORE = range(2)
+"""The lines of a statistic in `Model.tails`."""
+_FIRST, _STEP, _END = -3.0, 0.1, 8.0
+_SQUEEZED = _FIRST + _STEP * np.arange(TAIL_BINS + 1)
+EDGES = _SQUEEZED / (1 - abs(_SQUEEZED) / _END)
+"""Bins are a tenth wide near 0, where normal values lie, and grow wider."""
+PEAK_SHARE, FEWEST_PEAKS, PEAKS = 0.03, 8.0, 48.0
+"""The values that give the tail."""
+OUTLYING = 5.0
+"""Values that score higher are left out, unless the tail comes to reach them."""
+STEEPEST = 4.0
+"""Where every value is the same, a slightly larger one is still no news."""
+FORGET, MEMORY = 4.0, 32_768.0
+"""Counts fade over this many times the rows learned, or that many rows."""
 LOG10_E = float(np.log10(np.e))
 
 
-def start(model: Model, statistic: Statistic, middle: float, spread: float, mass: float) -> None:
-    """Guess a Gaussian, which counts for `mass` values."""
-    knots, masses = middle + spread * GAUSSIAN[KNOT], 1 + mass * GAUSSIAN[MASS]
-    model.tails[statistic] = knots, masses, -np.log10(np.roll(GAUSSIAN[MASS], -1))
+def start(model: Model, s: int, spread: float, mass: float, values: ArrayLike = ()) -> None:
+    """Guess a logistic distribution round 0, which counts for `mass` values, and add these."""
+    above = np.logaddexp(0, 2 * EDGES / spread)
+    model.tails[s] = -mass * np.diff(np.exp(-above)), LOG10_E * above[:-1]
+    _start(model, int(s), np.asarray(values, float))
+
+
+@entry(SOURCE)
+def _start(model: Model, s: int, values: np.ndarray) -> None:
+    for value in values:
+        learn(model, s, value)
+    for _ in range(3):
+        settle(model, s, 0)
+
+
+@kernel
+def _bin(value: float) -> int:
+    return int(min(max((value / (1 + abs(value) / _END) - _FIRST) / _STEP, 0), TAIL_BINS - 3))
 
 
 @kernel
 def score(model: Model, s: int, value: float) -> float:
-    knots, scores, least = model.tails[s, KNOT], model.tails[s, SCORE], LEAST_GAP[s]
-    if value <= knots[0]:
-        below = (knots[0] - value) / max(knots[1] - knots[0], least)
-        return float(scores[0] / (1 + below + below * below / 2))
-    top = KNOTS - 2
-    for k in range(top):
-        if value <= knots[k + 1]:
-            part = (value - knots[k]) / max(knots[k + 1] - knots[k], least)
-            return float(scores[k] + part * (scores[k + 1] - scores[k]))
-    # No tail is taken to be much lighter than a Gaussian's.
-    excess = max(knots[top + 1] - knots[top], 0.4 * (knots[1] - knots[0]), least)
-    excess *= 1 + CAUTION / model.tails[s, MASS, top + 1]
-    return float(scores[top] + LOG10_E * (value - knots[top]) / excess)
+    scores, k = model.tails[s, SCORE], _bin(value)
+    slope = (scores[k + 1] - scores[k]) / (EDGES[k + 1] - EDGES[k])
+    return float(max(scores[k] + slope * (value - EDGES[k]), 0.0))
 
 
 @kernel
-def learn(model: Model, s: int, value: float, reach: float) -> None:
-    """A value counts for at most `reach` times the span of the knots."""
-    knots, masses = model.tails[s, KNOT], model.tails[s, MASS]
-    value = min(value, knots[0] + reach * max(knots[KNOTS - 1] - knots[0], 4 * LEAST_GAP[s]))
-    for k in range(KNOTS):
-        masses[k] += 1
-        above = value > knots[k]
-        knots[k] += (value - knots[k]) / masses[k]
-        if not above:
-            break
+def decile(model: Model, s: int) -> float:
+    """The value that a tenth of normal rows exceed."""
+    scores, k = model.tails[s, SCORE], 0
+    while scores[k + 1] < 1:
+        k += 1
+    return EDGES[k] + (EDGES[k + 1] - EDGES[k]) * (1 - scores[k]) / (scores[k + 1] - scores[k])
 
 
 @kernel
-def settle(model: Model, rows: int) -> None:
-    """Age the masses by so many rows, and work out the score at each knot."""
-    keep = 1 - rows / min(6 * model.run[0].learned, MEMORY)
-    for s in range(len(model.tails)):
-        knots, masses, total = model.tails[s, KNOT], model.tails[s, MASS], 0.0
-        for k in range(KNOTS):
-            masses[k] = 1 + keep * (masses[k] - 1)
-        for k in range(KNOTS - 1):
-            knots[k + 1] = max(knots[k + 1], knots[k])
-            # Where values tie, few lie above a knot, but many lie on it.
-            total += np.log10(min(max(masses[k] / masses[k + 1], 1.25), 5.0))
-            model.tails[s, SCORE, k] = total
+def learn(model: Model, s: int, value: float) -> None:
+    model.tails[s, COUNT, _bin(value)] += 1
+
+
+@kernel
+def settle(model: Model, s: int, rows: int) -> None:
+    """Age the counts by so many rows, and work out the score at each edge."""
+    counts, scores, total = model.tails[s, COUNT], model.tails[s, SCORE], 0.0
+    top, keep = 0, 1 - rows / min(FORGET * model.run[0].learned + 400, MEMORY)
+    for k in range(TAIL_BINS - 1):
+        counts[k] *= keep
+        if scores[k] < OUTLYING:
+            top, total = k + 1, total + counts[k]
+    above = excess = 0.0
+    while top and above < min(max(PEAK_SHARE * total, FEWEST_PEAKS), PEAKS):
+        top -= 1
+        excess += (above + counts[top] / 2) * (EDGES[top + 1] - EDGES[top])
+        above += counts[top]
+    slope, above = LOG10_E * above / excess, total
+    for k in range(TAIL_BINS - 1):
+        above -= counts[k]
+        width = EDGES[k + 1] - EDGES[k]
+        found = np.log10(total / above) if k < top else scores[k] + slope * width
+        scores[k + 1] = min(found, scores[k] + STEEPEST * width)

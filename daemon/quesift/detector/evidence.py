@@ -2,25 +2,26 @@
 
 import numpy as np
 
-from quesift.detector.calibration import KNOT, LOG10_E
+from quesift.detector.adoption import begin_trial, consider
 from quesift.detector.compiled import kernel
-from quesift.detector.forecast.clock import is_first_day
-from quesift.detector.model import Due, F, Model, Statistic
-from quesift.detector.reference.distance import shift
+from quesift.detector.model import RECENT, Due, F, Model, Statistic
 from quesift.detector.scratch import Limits, Scratch
 
-WEEK = 604_800.0
-UNTIMED_PACE, UNTIMED_TRIAL = 60.0, 8192
-"""Without times: the seconds that a row stands for, and the rows until a change is adopted."""
-OPENING = 4.0
-YOUNG = 400
-"""Until it has learned this many rows, a model doubts itself more than the rows."""
-FAR = 3.0
-ODD = 1.3
-"""The score that one normal row in twenty passes."""
-RECOVERY = 8.0
-"""The log odds of recovery that end an episode."""
-CALM_ROWS, CALM_SECONDS = 24, 10_800.0
+WEEK, UNTIMED_PACE = 604_800.0, 60.0
+ODD, FAR, OPENING = 1.3, 3.0, 3.3
+"""The scores that one normal row in twenty passes, one in a thousand, and that open an episode."""
+TROUBLE, MOST_ROW, MOST_EVIDENCE = 0.4, 5.0, 16.0
+"""In trouble, a score of s is taken to be as common as one of TROUBLE times s is otherwise."""
+BELIEF, SLOW_BELIEF, MEMORY_DOUBT = 0.8, 0.7, 0.6
+"""How much of a score is believed as evidence. Rows that are not independent mislead more."""
+BROAD, BROAD_SLOPE, BY_BREADTH = 1.65, 2.0, 0.85
+"""On real metrics a breadth of BROAD bulks comes by chance once a week, and each further bulk
+makes it a hundred times rarer. That has this share of the say, beside the stream's own tail."""
+OWN_TAIL = 4000.0
+"""One feature has no breadth to steady it, so after this many rows its own tail says more."""
+TRUST_ROWS = 300.0
+"""Evidence beyond FAR is extrapolated. It counts in full up to 1 for each so many rows learned."""
+CALM_ROWS, CALM_SECONDS = 24.0, 7200.0
 FIRST_REVIEW, LONGEST_REVIEW = 32, 4096
 
 
@@ -28,106 +29,67 @@ FIRST_REVIEW, LONGEST_REVIEW = 32, 4096
 def weigh(model: Model, scratch: Scratch, limits: Limits) -> None:
     """Open or go on with an episode, and say how often chance would give its evidence."""
     run, scores, verdict = model.run[0], scratch.scores, scratch.verdict[0]
-    rows_a_week = WEEK / (run.pace if run.pace > 0 else UNTIMED_PACE)
-    energy, lasting = scores[Statistic.ENERGY], max(scores[Statistic.SHIFT], scores[-1])
-    lasting /= 1 + max(2.0 * is_first_day(run), run.swing / 2)
-    # Independent rows add up their evidence, so that several flags in a row are strong together.
-    run.streak = max(run.streak + (1 - run.memory) * min(verdict.own, 2 * FAR) - FAR, 0.0)
-    run.streak = min(run.streak, 10 * FAR)
-    needed = min(OPENING, np.log10(rows_a_week)) + 2 * (run.learned < YOUNG and run.pace < 600)
-    if run.length or max(verdict.own - 1, energy, lasting, run.streak) > needed:
-        _go_on(model, scratch, limits)
+    # Page's cumulative sum of log likelihood ratios, as far as rows are independent.
+    odd = (1 - run.swing) * min(scores[Statistic.DISTANCE], MOST_ROW)
+    run.evidence += (1 - TROUBLE) * odd + np.log10(TROUBLE)
+    run.evidence = min(max(run.evidence, 0.0), MOST_EVIDENCE)
+    lasting = max(scores[Statistic.SHIFT], scores[Statistic.STILLNESS], run.evidence)
+    chances = np.log10(WEEK / (run.pace if run.pace > 0 else UNTIMED_PACE))
+    strength, trusted = _strength(model, scratch, chances), 1 - MEMORY_DOUBT * run.memory
+    if run.length or max(strength, trusted * lasting) > min(OPENING, max(chances, 2.0)):
+        # Rows that are each ordinary may yet be a flood, which the first reviews will find.
+        pushed = trusted * scores[Statistic.SHIFT] > FAR and run.length < 4 * FIRST_REVIEW
+        broad = run.memory * (1 + scratch.figures[Statistic.SIZE]) > ODD * verdict.bulk
+        troubled = run.score > FAR or (verdict.own > 1 and (broad or trusted * lasting > FAR))
+        _go_on(model, scratch, limits, pushed or troubled)
     if run.length and not run.grace:
-        # On a stream with memory, one row and slow figures mislead more often than their tails say.
-        own = (0.8 - 0.45 * run.memory) * _tempered(model, verdict.own)
-        energy += (1 - run.memory) * (_tempered(model, energy) - energy)
-        strength = max(energy, own, 0.8 * run.streak, (0.8 - 0.45 * run.swing) * lasting)
-        # The further a tail is extrapolated, the less it is believed.
-        strength = min(strength, OPENING + 0.7 * (strength - OPENING))
-        verdict.false_per_week = rows_a_week * 10**-strength
+        verdict.false_per_week = 10 ** (chances - strength)
     run.grace = max(run.grace - 1, 0)
 
 
 @kernel
-def _tempered(model: Model, score: float) -> float:
-    """A score past FAR, shrunk as far as earlier ones have overshot it by too much."""
-    run = model.run[0]
-    excess = (run.beyond_sum + LOG10_E) / (run.beyond + 1)
-    return float(min(score, FAR + (score - FAR) * LOG10_E / excess))
+def _strength(model: Model, scratch: Scratch, chances: float) -> float:
+    """The strongest of one row, a few rows and a long run, on the scale of a score."""
+    run, verdict = model.run[0], scratch.verdict[0]
+    one = BELIEF * (1 - MEMORY_DOUBT * run.memory) * verdict.own
+    few = (BELIEF + (1 - BELIEF) * run.memory) * scratch.scores[Statistic.SIZE]
+    broad = chances + BROAD_SLOPE * (verdict.breadth / verdict.bulk - BROAD)
+    alone = run.learned / (run.learned + OWN_TAIL) / max(run.known, 1)
+    few += BY_BREADTH * run.memory * (1 - alone) * (broad - few)
+    # A level that lags by a fraction of a spread is certain in the end, but no incident.
+    shift = scratch.scores[Statistic.SHIFT] * min(max(verdict.push, 0.0), 1.0) ** 2
+    many = max(shift, scratch.scores[Statistic.STILLNESS], run.evidence)
+    many *= SLOW_BELIEF * (1 - MEMORY_DOUBT * run.swing)
+    strength, trust = max(one, few, many), run.learned / TRUST_ROWS
+    return float(min(strength, FAR + trust * np.log1p(max(strength - FAR, 0.0) / trust)))
 
 
 @kernel
-def _go_on(model: Model, scratch: Scratch, limits: Limits) -> None:
-    run, own = model.run[0], scratch.verdict[0].own
+def _go_on(model: Model, scratch: Scratch, limits: Limits, troubled: bool) -> None:
+    run = model.run[0]
     if not run.length:
-        run.began, run.usual_pace, run.next_review = run.clock, run.pace, FIRST_REVIEW
-        run.odd = run.calm = run.recovery = run.highest = 0
-        _begin_trial(model)
+        run.began, run.usual_pace, run.next_review, run.calm = run.clock, run.pace, FIRST_REVIEW, 0
+        begin_trial(run)
     run.length += 1
     if run.length >= run.next_review:
         run.due |= Due.REVIEW.value
         settled = run.regimes or run.length > LONGEST_REVIEW
-        run.next_review += min(run.next_review, LONGEST_REVIEW if settled else 8 * FIRST_REVIEW)
-    # Page's test, between the share of odd rows that the episode has had and the normal share.
-    run.highest = max(run.highest, own)
-    bar = min(max(run.highest / 4, ODD), FAR)
-    odd, normal = max(own, run.memory * run.score) > bar, 10**-ODD
-    run.odd += odd
-    if odd or run.length == 1:
-        run.odd_share = min(max(run.odd / run.length, 0.25), 0.9)
-    ratio = normal / run.odd_share if odd else (1 - normal) / (1 - run.odd_share)
-    run.recovery = max(run.recovery + np.log(ratio), 0.0)
-    run.calm = 0 if own > FAR else run.calm + 1
-    # Rows that are each ordinary may yet be a flood, for as long as they push one way.
-    pushing = run.odd_share < 0.6 and scratch.scores[Statistic.SHIFT] > FAR
-    calm = not pushing and (run.calm >= CALM_ROWS or run.calm * run.pace >= CALM_SECONDS)
-    if calm and run.recovery > RECOVERY + np.log(run.length):
-        run.due |= Due.REFIT.value * (run.que_weight > 0)
-        end(model, scratch)
+        run.next_review += min(run.next_review, LONGEST_REVIEW if settled else RECENT)
+    run.calm = 0 if troubled else run.calm + 1
+    # The longer the trouble has gone on, the longer a lull it may have.
+    lull = CALM_ROWS + min(run.length - run.calm, RECENT) / 2
+    if run.calm >= lull or run.calm * run.pace >= CALM_SECONDS:
+        end(model)
     else:
-        _consider_adoption(model, scratch, limits)
+        consider(model, scratch, limits)
 
 
 @kernel
-def _begin_trial(model: Model) -> None:
-    run = model.run[0]
-    run.trial_began, run.trial_length, run.ordinary, run.middling = run.clock, 0, 0, 0
-
-
-@kernel
-def _consider_adoption(model: Model, scratch: Scratch, limits: Limits) -> None:
-    """A change is adopted after a trial of `adopt_after` in which the old normal was gone.
-
-    It is there while ordinary rows come at a tenth of their former rate, and outnumber middling
-    ones as they used to. A change that merely overlaps the old normal fails the second test.
-    """
-    run, knots = model.run[0], model.tails[Statistic.DISTANCE, KNOT]
-    distance = scratch.figures[Statistic.DISTANCE]
-    run.trial_length += 1
-    if not scratch.verdict[0].regime:
-        run.ordinary += distance <= knots[0] + 1e-3
-        run.middling += knots[1] + 1e-3 < distance < knots[3]
-    timed, lasted = run.usual_pace > 0, run.clock - run.trial_began
-    # About half of normal rows are ordinary. Without times, a few are enough.
-    former = lasted / run.usual_pace / 2 if timed else run.trial_length / 64
-    alongside = run.ordinary > max(former / 10, 2 * run.middling * (run.foreign_share < 0.9))
-    over = lasted >= limits.adopt_after if timed else run.trial_length >= UNTIMED_TRIAL
-    over &= limits.adopt_after < np.inf and run.length >= 3
-    joined = timed and alongside and run.clock - run.began >= limits.adopt_alongside_after
-    if joined or (over and not alongside) or (run.grace == 1 and run.length > 1):
-        run.due |= Due.ADOPT.value
-    elif over:
-        _begin_trial(model)
-
-
-@kernel
-def end(model: Model, scratch: Scratch) -> None:
+def end(model: Model) -> None:
     """What the running means still hold of the episode must not open another."""
     run, f = model.run[0], model.features
-    run.length = run.regimes = run.foreign_share = run.que_weight = run.oddness = run.drifting = 0
-    run.streak = 0
-    run.energy = min(run.energy, model.tails[Statistic.ENERGY, KNOT, 1] ** 2)
-    shrink = min(run.shift_middle / (shift(model, scratch) + 1e-9), 1.0)
+    run.due |= Due.REFIT.value * run.turned
+    run.length = run.regimes = run.foreign_share = run.evidence = run.far_share = 0
+    run.energy, run.breadth, run.turned = min(run.energy, 1.0), min(run.breadth, 1.0), False
     for j in range(f.shape[1]):
-        f[F.SHIFT, j] *= shrink
-        f[F.MOTION, j] = f[F.USUAL_MOTION, j]
+        f[F.SHIFT, j], f[F.LATELY, j], f[F.MOTION, j] = 0, 0, f[F.USUAL_MOTION, j]

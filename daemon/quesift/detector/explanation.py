@@ -5,7 +5,8 @@ import numpy as np
 from quesift.detector.compiled import kernel
 from quesift.detector.forecast.counters import in_input_units
 from quesift.detector.model import RANK, F, Model, Statistic, V
-from quesift.detector.reference.distance import KNEE, imply, stillness
+from quesift.detector.reference.context import stillness
+from quesift.detector.reference.distance import KNEE, imply
 from quesift.detector.scratch import Scratch
 
 
@@ -21,9 +22,9 @@ def explain(model: Model, scratch: Scratch, blame: np.ndarray, expected: np.ndar
     for j in range(width):
         believable &= abs(point[j]) < 2 * KNEE
     for j in range(width):
-        alone = 0.0
-        for i in range(j, run.columns, width):
-            alone += point[i] ** 2
+        alone = point[j] ** 2
+        for i in range(j + width, len(scratch.spreads), width):
+            alone += run.memory * scratch.spreads[i] ** 2
         precision = 1 / run.rest
         for k in range(RANK):
             precision += model.basis[k, j] ** 2 * (model.axes[k] ** 2 - 1 / run.rest)

@@ -52,17 +52,13 @@ class Fleet:
         self._put(slot, model)
         return slot
 
-    def add_trained(self, rows: np.ndarray, refits: int, slopes: np.ndarray) -> int:
-        """A model that takes these rows, oldest first, as normal, and expects each feature to go
-        on from their level at its slope a row."""
+    def add_trained(self, rows: np.ndarray, refits: int) -> int:
+        """A model that takes these rows, oldest first, as normal."""
         slot, limits = self.add(), self._limits
         self._limits = limits._replace(warmup=max(len(rows), limits.warmup))
         self.process(np.full(len(rows), slot), rows)
         self._limits, run = limits, self._models[slot].run
         run["refits"] = np.where(run["refits"], max(refits, 1), 0)
-        f = self._models[slot].features
-        f[F.COVARIANCE], run["trending"] = slopes * f[F.AGE_VARIANCE], slopes.any()
-        f[F.LEVEL] -= slopes * f[F.AGE]
         return slot
 
     def _put(self, slot: int, model: Model) -> None:
@@ -149,7 +145,8 @@ class Fleet:
             with np.errstate(all="ignore"):
                 if due & Due.ADOPT:
                     adopt(model, rng)
-                    batch.end_episode(model, self._scratch)
+                    batch.end_episode(model)
+                    run["due"] = 0
                 if due & (Due.REFIT | Due.ADOPT):
                     fit = [array.copy() for array in (model.run, *model[-6:])]
                     refit(model, rng)
@@ -173,10 +170,9 @@ class Fleet:
     def rebase(self, slot: int) -> None:
         """Get ready for another stream: keep what was learned, and forget what was going on."""
         model = self._models[slot]
-        turned = model.run["que_weight"][0]
-        batch.end_episode(model, self._scratch)
+        batch.end_episode(model)
         model.run["time"], model.run["stamps"], model.features[F.RAW] = np.nan, 0, np.nan
-        if turned:
+        if model.run["due"][0]:
             self._maintain(model, Due.REFIT)
 
     def accept(self, slot: int) -> None:
@@ -226,7 +222,7 @@ class Fleet:
     def _adopts_in(self, run: np.void) -> float | None:
         if not (run["length"] and run["usual_pace"] > 0):
             return None
-        if run["ordinary"] > 2 * run["middling"]:
+        if run["alongside"]:
             due = run["began"] + self._limits.adopt_alongside_after
         else:
             due = run["trial_began"] + self._limits.adopt_after

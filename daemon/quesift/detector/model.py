@@ -16,7 +16,9 @@ RECENT = 256
 RANK, QUE_RANK = 16, 8
 CENTRES = 128
 MOST_REGIMES = 8
-KNOTS = 5
+TAIL_BINS = 96
+YOUNG = 400
+"""Until it has learned this many rows, a model doubts itself more than the rows."""
 
 SEASONS = 3
 DAY, WEEK, FOUND = range(SEASONS)
@@ -39,21 +41,14 @@ class F(IntEnum):
     COUNT = auto()
     LEVEL = auto()
     SLOW_LEVEL = auto()
-    AGE = auto()
-    AGE_VARIANCE = auto()
-    COVARIANCE = auto()
-    """Of the rows in the level, which give its least-squares slope. Ages are in rows."""
     SPREAD = auto()
     """Of the residual."""
     STRETCH = auto()
     """How many times wider than usual the range is, for this hour."""
-    NOISE = auto()
-    NOISE_AT = auto()
-    NOISE_AT_VARIANCE = auto()
-    NOISE_COVARIANCE = auto()
-    """The mean miss, and its regression on the expected value: counts are noisier at their peak."""
     SHIFT = auto()
-    """The running mean of the residual's coordinate."""
+    """The running mean of the point's coordinate."""
+    LATELY = auto()
+    """The same, with far rows at their full length."""
     MOTION = auto()
     USUAL_MOTION = auto()
     """The mean move from row to row: lately, and in the long run."""
@@ -75,6 +70,8 @@ class S(IntEnum):
     """The lines of each season in `Model.profiles`."""
 
     OFFSET = 0
+    SLOW_OFFSET = auto()
+    """How far values have lain above the season: lately, and in the long run."""
     GAIN = auto()
     WEIGHT = auto()
     """The gain over the weight is the season's share in the forecast."""
@@ -95,6 +92,8 @@ class V(IntEnum):
     CENTRE = 0
     UNIT = auto()
     MEAN = auto()
+    BIAS = auto()
+    """What a normal point adds to the running mean of points."""
     BELOW = auto()
     ABOVE = auto()
     """The normal range, from the centre."""
@@ -105,18 +104,14 @@ class Statistic(IntEnum):
 
     DISTANCE = 0
     """To normal neighbours."""
-    PEAK = auto()
-    """The largest coordinate."""
-    STILLNESS = auto()
-    """Of the feature that has most stopped moving."""
-    ENERGY = auto()
-    """The size of the last few points."""
-    BLEND = auto()
-    """The distance, and as much of the energy as the stream has memory."""
+    SIZE = auto()
+    """The root mean square of the last few rows' views, in spreads."""
     SHIFT = auto()
     """How far the last dozens of points push one way."""
-    ODDNESS = auto()
-    """Their mean score."""
+    STILLNESS = auto()
+    """Of the feature that has most stopped moving."""
+    LEAN = auto()
+    """The root of the QUE score, in spreads."""
 
 
 class Due(IntFlag):
@@ -128,16 +123,17 @@ class Due(IntFlag):
     ADOPT = auto()
 
 
-_COUNTS = "records learned filled fresh refits random due columns known stamps searched"
-_EPISODE = "length odd calm ordinary middling next_review regimes last_regime grace drifting"
+_COUNTS = "records learned filled fresh refits random due known stamps searched"
+_EPISODE = (
+    "length calm ordinary middling alongside next_review regimes last_regime grace turned pushing"
+)
 _CLOCK = "time clock pace gap summer summer_early summer_none summer_late"
 _EVIDENCE = (
-    "score energy oddness beyond beyond_sum far_share streak"
-    " began trial_began trial_length usual_pace odd_share highest recovery"
+    "score energy breadth evidence patience far_share began trial_began trial_length usual_pace"
 )
 _FITTED = (
-    "likeness memory swing weight trending rest typical shift_middle shift_spread foreign_share"
-    " que_identity que_middle que_spread que_weight"
+    "likeness memory swing independence rest typical swell reach usual_length usual_push"
+    " foreign_share que_identity que_middle que_spread"
 )
 RUN = np.dtype(
     [(name, "i8") for name in f"{_COUNTS} {_EPISODE}".split()]
@@ -168,14 +164,12 @@ class Model(NamedTuple):
     """(detector.window, 3d) A sample of the views of normal rows."""
     outlying: np.ndarray
     """(detector.window,) Rows that count towards the spreads, but are nobody's neighbour."""
-    admitted: np.ndarray
-    """(detector.window,) The number of the record that each row was, as far as 32 bits hold it."""
     tails: np.ndarray
-    """(Statistic, 3, KNOTS) See calibration.py."""
+    """(Statistic, 2, TAIL_BINS) See calibration.py."""
     scaling: np.ndarray
     """(V, 3d) This and the rest are fits, which the window can give again."""
     basis: np.ndarray
-    """(RANK + QUE_RANK, 3d) The main directions of normal points, then QUE's factor."""
+    """(RANK + QUE_RANK, d) The main directions of normal points, then QUE's factor."""
     axes: np.ndarray
     """(RANK,) One over the standard deviation along each main direction."""
     centres: np.ndarray
@@ -197,15 +191,15 @@ def new_model(width: int, window: int) -> Model:
         history=np.full((sum(BINS), width), np.nan, np.float32),
         window=np.zeros((window, VIEWS * width), np.float32),
         outlying=np.zeros(window, bool),
-        admitted=np.zeros(window, np.int32),
-        tails=np.zeros((len(Statistic), 3, KNOTS)),
+        tails=np.zeros((len(Statistic), 2, TAIL_BINS), np.float32),
         scaling=np.zeros((len(V), VIEWS * width)),
-        basis=np.zeros((RANK + QUE_RANK, VIEWS * width), np.float32),
+        basis=np.zeros((RANK + QUE_RANK, width), np.float32),
         axes=np.zeros(RANK, np.float32),
         centres=np.zeros((RANK + 1, CENTRES), np.float32),
         regimes=np.zeros(MOST_REGIMES, REGIME),
         means=np.zeros((MOST_REGIMES, width), np.float32),
     )
     model.run["time"] = model.run["score"] = model.profiles[:, S.BEFORE :] = np.nan
+    model.run["swell"] = 1
     model.features[F.RAW] = model.features[F.PREVIOUS :] = np.nan
     return model

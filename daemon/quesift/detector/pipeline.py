@@ -6,7 +6,7 @@ from quesift.detector import evidence, scoring
 from quesift.detector.compiled import kernel
 from quesift.detector.forecast import clock, counters, level, seasons, views
 from quesift.detector.model import Model
-from quesift.detector.reference import distance
+from quesift.detector.reference import context, distance
 from quesift.detector.scratch import Limits, Scratch
 
 
@@ -28,11 +28,12 @@ def judge(
     if not run.refits:
         return
     if frozen and run.length:
-        evidence.end(model, scratch)
+        evidence.end(model)
 
     # Measure what is left against the window of normal rows, and turn that into a chance.
-    distance.measure(model, scratch, frozen)
-    run.score = scoring.calibrate(model, scratch, frozen)
+    distance.measure(model, scratch)
+    context.measure(model, scratch, frozen)
+    run.score = scoring.calibrate(model, scratch)
 
     # Weigh it with the rows before: is this an episode?
     if not frozen:

@@ -3,14 +3,13 @@
 import numpy as np
 
 from quesift.detector.compiled import kernel
-from quesift.detector.evidence import FIRST_REVIEW, YOUNG
-from quesift.detector.model import MOST_REGIMES, RECENT, F, Model
-from quesift.detector.reference.distance import SHIFT_SPAN
-from quesift.detector.reference.fit import FIT_ROWS, HELD_OUT
-from quesift.detector.reference.que import fit_lean, whitened
-from quesift.detector.reference.scaling import latest, likeness, memory, points
+from quesift.detector.model import MOST_REGIMES, Model
+from quesift.detector.reference.distance import points
+from quesift.detector.reference.fit import FIT_ROWS
+from quesift.detector.reference.memory import latest, likeness, memory
+from quesift.detector.reference.que import fit_lean
 from quesift.detector.scratch import Scratch
-from quesift.robust import sift, top_eigenpairs
+from quesift.robust import sift
 from quesift.robust.covariance import squared_lengths
 
 MOST_NORMAL, PENALTY = 0.06, 4.0
@@ -18,8 +17,6 @@ MOST_NORMAL, PENALTY = 0.06, 4.0
 CLEARANCE = 0.15
 """A ball stops this far short of a normal row, or the least jitter would carry ties across."""
 MOST_LIFT = 4.0
-LEAN_WEIGHT = 0.6
-SPLIT = 1.6
 
 
 @kernel
@@ -37,54 +34,13 @@ def regime_of(model: Model, scratch: Scratch) -> int:
 def review(model: Model, min_share: float, rng: np.random.Generator) -> None:
     """Turn QUE towards the episode's rows, and list where they have settled."""
     run, width = model.run[0], model.recent.shape[1]
-    recent = points(model, latest(model, run["length"]))
+    recent = points(model, model.recent[latest(model, run["length"])])
     # Rows that resemble their neighbours in time always push together, and always cluster.
-    trust = 1 - min(run["memory"], memory(likeness(recent)[0]))
-    # A flood is under way for a while before its evidence is strong. A drift has no such start.
-    ages = np.asarray(run["records"] - run["length"]).astype(np.int32) - model.admitted
-    suspect = (abs(ages) < 2 * SHIFT_SPAN) & (run["learned"] > YOUNG and not run["drifting"])
+    run["independence"], run["turned"] = 1 - min(run["memory"], memory(likeness(recent)[0])), True
     slots = rng.permutation(run["filled"])[: FIT_ROWS // 2]
-    sound = ~(model.outlying | suspect)[slots]
-    slots = slots[sound] if 4 * sound.sum() > len(slots) else slots
-    normal = points(model, model.window[slots, : run["columns"]])
-    held = normal[slots % HELD_OUT == 0]
-    fit_lean(model, recent, held, rng)
-    run["que_weight"] = LEAN_WEIGHT * trust + 1e-9
-    _list_regimes(model, rng.permutation(recent), normal[:, :width], min_share, rng)
-    model.regimes["lift"] *= trust
-    early = run["drifting"] or run["length"] <= 4 * RECENT
-    run["drifting"] = (
-        early and trust > 0.5 and not run["regimes"] and _is_drift(model, recent, held, rng)
-    )
-    if run["drifting"]:
-        # The level starts a new line, and the window takes every row.
-        run["que_weight"], run["trending"] = 1e-9, 1
-        run["learned"] = min(run["learned"], 2 * run["filled"])
-        np.minimum(model.features[F.COUNT], 2 * RECENT, out=model.features[F.COUNT])
-
-
-def _is_drift(
-    model: Model, recent: np.ndarray, normal: np.ndarray, rng: np.random.Generator
-) -> bool:
-    """Whether all the rows have moved a little. In a flood some have moved, and others not."""
-    white, usual = whitened(model, recent), whitened(model, normal[:, : recent.shape[1]])
-    split = SPLIT + 2 / recent.shape[1]
-    growth = squared_lengths(white).mean() / squared_lengths(usual).mean()
-    if growth > SPLIT + split / 2 or len(recent) < 4 * FIRST_REVIEW:
-        return False
-    total = white.sum(axis=0)
-    # A row's own part in the direction would count as movement.
-    along, before = white @ total - squared_lengths(white), usual @ total
-    # A drift also spreads the rows in time, so their spread is read from one row to the next.
-    spread, width = np.diff(along).var() / 2 / before.var(), len(total)
-    count = min(len(white), len(usual))
-    now, then = (
-        top_eigenpairs(np.diff(rows[-count:], axis=0), 1, rng).values[0] for rows in (white, usual)
-    )
-    near = along.mean() < before.mean() + min(width**0.25 * 0.65, 2.5) * before.std()
-    return bool(
-        near and 1 / split < spread / growth < split and now < (split - 0.3) * growth * then
-    )
+    normal = points(model, model.window[slots, :width])
+    fit_lean(model, recent, normal, rng)
+    _list_regimes(model, rng.permutation(recent), normal, min_share, rng)
 
 
 def _list_regimes(
@@ -112,7 +68,8 @@ def _list_regimes(
         if gains[best, step] < max(min_share * len(tested) / 2, 4):
             break
         inside = np.sort(gaps[best, free & (gaps[best] <= reaches[best, step])])
-        radius = min(reaches[best, step], 2 * inside[len(inside) * 9 // 10] + 0.01)
+        # The level goes on moving a little, and the rows with it.
+        radius = min(reaches[best, step], 2 * inside[len(inside) * 9 // 10] + recent.shape[1] / 128)
         members = free & (gaps[best] <= radius)
         odds = members.mean() * len(normal) / (normal_gaps[best].searchsorted(radius) + 0.5)
         # A regime keeps the id of the known one that held most of its rows.

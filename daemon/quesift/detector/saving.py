@@ -15,7 +15,7 @@ _NAMED_LINES = {"features": (F, 0), "profiles": (S, 1), "tails": (Statistic, 0)}
 _LINES = " ".join(
     f"{t}.{line.name.lower()}" for t, (kind, _) in _NAMED_LINES.items() for line in kind
 )
-_PARTIAL = ("window", "outlying", "admitted", "recent", "history")
+_PARTIAL = ("window", "outlying", "recent", "history")
 _NOT_A_MODEL = "the arrays are not a whole model"
 
 
@@ -66,10 +66,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray], width: int, window: int) -> Mo
         for fit, array in fits:
             array[:] = fit
     else:
-        run["regimes"] = run["que_weight"] = 0
-    if not (
-        0 <= run["regimes"] <= len(model.regimes) and run["columns"] in (0, width, VIEWS * width)
-    ):
+        run["regimes"] = run["turned"] = 0
+    if not 0 <= run["regimes"] <= len(model.regimes):
         raise ValueError(_NOT_A_MODEL)
     return model
 
@@ -106,7 +104,7 @@ def with_columns(model: Model, columns: Sequence[int]) -> Model:
         getattr(new, name)[..., kept] = getattr(model, name)[..., sources]
     views = new.window.reshape(-1, VIEWS, len(columns))
     views[..., kept] = model.window.reshape(-1, VIEWS, old)[..., sources]
-    for name in ("run", "seasons", "outlying", "admitted", "tails"):
+    for name in ("run", "seasons", "outlying", "tails"):
         getattr(new, name)[:] = getattr(model, name)
-    new.run["regimes"] = new.run["que_weight"] = new.run["columns"] = 0
+    new.run["regimes"] = new.run["turned"] = 0
     return new

@@ -6,23 +6,25 @@ import numpy as np
 
 from quesift.detector.model import CENTRES, QUE_RANK, RANK, SEASONS, VIEWS, Statistic
 
-_VERDICT = np.dtype(
-    [(name, "f8") for name in ("que", "lean", "missing", "own", "false_per_week")]
-    + [("regime", "i8")]
-)
+_FIGURES = "que length from_bulk missing breadth bulk push echo own false_per_week"
+_VERDICT = np.dtype([(name, "f8") for name in _FIGURES.split()] + [("regime", "i8")])
 
 
 class Scratch(NamedTuple):
     row: np.ndarray
     """(d,) Values, with counters as rates."""
+    usual: np.ndarray
+    """(d,) The forecast from the slow level."""
     bases: np.ndarray
     """(SEASONS, d) The forecast before each season."""
     gains: np.ndarray
     """(SEASONS, d) What each season would add to it."""
     views: np.ndarray
+    spreads: np.ndarray
+    """(3d,) The views, and the same in spreads."""
     point: np.ndarray
     implied: np.ndarray
-    """(3d,) The views; in spreads; and as the main directions would have them."""
+    """(d,) The residual's point, and as the main directions would have it."""
     along: np.ndarray
     gaps: np.ndarray
     cycles: np.ndarray
@@ -36,11 +38,13 @@ class Scratch(NamedTuple):
 def new_scratch(width: int) -> Scratch:
     return Scratch(
         row=np.zeros(width),
+        usual=np.zeros(width),
         bases=np.zeros((SEASONS, width)),
         gains=np.zeros((SEASONS, width)),
         views=np.zeros(VIEWS * width),
-        point=np.zeros(VIEWS * width, np.float32),
-        implied=np.zeros(VIEWS * width, np.float32),
+        spreads=np.zeros(VIEWS * width, np.float32),
+        point=np.zeros(width, np.float32),
+        implied=np.zeros(width, np.float32),
         along=np.zeros(RANK + QUE_RANK, np.float32),
         gaps=np.zeros(CENTRES, np.float32),
         cycles=np.zeros(8),

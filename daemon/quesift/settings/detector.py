@@ -8,7 +8,7 @@ from quesift.settings.section import Duration, DurationOrNever, Section, duratio
 class DetectorSettings(Section):
     """How each model learns and flags."""
 
-    window: int = Field(768, ge=256, le=1_000_000)
+    window: int = Field(640, ge=256, le=1_000_000)
     """How many normal records a model keeps as a sample. More cost memory: 12 bytes a feature."""
 
     span: Duration = duration("4d")

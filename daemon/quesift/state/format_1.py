@@ -34,15 +34,13 @@ def add_model(fleet: Fleet, arrays: Arrays) -> int:
     numbers = arrays["numbers"]
     if numbers[_WARMING]:
         rows = arrays["warmup.kept"][: int(numbers[_WARMUP_COUNT])]
-        slopes = np.zeros(rows.shape[1])
     else:
         rows = _normal_rows(arrays)
-        slopes = arrays[_LEVEL + "offset.line"][1] * arrays[_LEVEL + "unit"]
     # The two columns of the time of day came last.
     if rows.shape[1] not in (fleet.width, fleet.width + 2):
         raise ValueError("the model has other columns")
     rows = np.array(rows[:, : fleet.width], np.float64)
-    return fleet.add_trained(rows, int(numbers[_REFITS]), slopes[: fleet.width])
+    return fleet.add_trained(rows, int(numbers[_REFITS]))
 
 
 def _normal_rows(arrays: Arrays) -> NDArray[np.float64]:

@@ -11,7 +11,6 @@ from quesift.detector.compiled import kernel
 
 LONGEST_STEP = 60.0
 PACE_SPAN = 64
-SLOW = 10.0
 _QUARTER_HOUR = 900
 _FURTHEST = 1e12
 
@@ -37,12 +36,6 @@ def _offset(seconds: float, zone: str) -> float:
         if zone != "UTC" and (shift := datetime.fromtimestamp(seconds, ZoneInfo(zone)).utcoffset()):
             return shift.total_seconds()
     return 0.0
-
-
-@kernel
-def is_first_day(run: Any) -> bool:
-    """On a slow stream, until a day has been seen, nothing tells a daily wave from a change."""
-    return bool(run.pace >= SLOW and run.records * run.pace < 86_400)
 
 
 @kernel

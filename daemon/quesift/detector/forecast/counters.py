@@ -14,7 +14,7 @@ LARGEST = 1e36
 def read(model: Model, raw: np.ndarray, row: np.ndarray, frozen: bool) -> None:
     """Fill `row` with the values to forecast. What is missing, or follows a reset, is NaN."""
     run, f = model.run[0], model.features
-    now = run.clock if run.pace > 0 else float(run.records)
+    now = run.time if run.pace > 0 else float(run.records)
     undecided = False
     for j in range(len(row)):
         row[j] = min(max(raw[j], -LARGEST), LARGEST) if abs(raw[j]) < np.inf else np.nan

@@ -7,18 +7,19 @@ from quesift.detector.forecast import seasons
 from quesift.detector.model import LAST, SEASONS, F, Model, S, V
 from quesift.detector.scratch import Scratch
 
-DOUBT = 0.4
+DOUBT = 0.45
 """The share of a season's slope, and of its cycles' disagreement, that widens the range."""
-LEVEL_SECONDS, FIRST_DAY_SECONDS = 10_800.0, 1200.0
+LEVEL_SECONDS, FIRST_DAY_SECONDS = 14_400.0, 1200.0
 """The level's span: up to ten times longer if the stream has no memory.
 
 On the first day it must follow what the seasons will explain later."""
-SHORTEST_SPAN, LONGEST_SPAN = 16.0, 3000.0
-"""The same in rows. The value is seen from a level that is SHORTEST_SPAN times slower."""
+SHORTEST_SPAN, LONGEST_SPAN = 16.0, 256.0
+"""The same in rows. With memory, it may be three times as long."""
+SLOWER = 16.0
+"""The slow level's span, in those of the level."""
 TRUST_PERIODS = 3
-MOST_NOISE = 2.5
-LONGEST_PULL = 6.0
-"""In spreads: the most that one row counts for. A stream with memory allows ten times more."""
+FIRST_PULL, MEMORY_PULL = 6.0, 20.0
+"""In spreads, the most that one row counts for: before the first fit, and with memory. Else 1."""
 
 
 @kernel
@@ -28,14 +29,11 @@ def _or(value: float, otherwise: float) -> float:
 
 @kernel
 def expect(model: Model, scratch: Scratch, time: float) -> None:
-    """Set each feature's expected value, and how much wider than usual its range is just now."""
+    """Forecast each feature from both levels, and say how much wider than usual its range is."""
     f = model.features
-    expected, stretch = f[F.EXPECTED], f[F.STRETCH]
+    expected, usual, stretch = f[F.EXPECTED], scratch.usual, f[F.STRETCH]
     for j in range(len(expected)):
-        expected[j], stretch[j] = f[F.LEVEL, j], 0.0
-    for j in range(len(expected) if model.run[0].trending else 0):
-        slope = f[F.COVARIANCE, j] / (f[F.AGE_VARIANCE, j] + 1)
-        expected[j] += model.run[0].trending * slope * f[F.AGE, j]
+        expected[j], usual[j], stretch[j] = f[F.LEVEL, j], f[F.SLOW_LEVEL, j], 0.0
     for k in range(SEASONS):
         season, profile = model.seasons[k], model.profiles[k]
         if not season.known:
@@ -54,13 +52,10 @@ def expect(model: Model, scratch: Scratch, time: float) -> None:
             share = 0.0 if np.isnan(gain) else seasons.share(model, k, j)
             doubt = max(abs(rise), abs(fall)) + _or(profile[S.RANGE, j], _or(abs(gain), 0.0))
             expected[j] += share * _or(gain, 0.0)
+            usual[j] += share * _or(now + lean * slope + profile[S.SLOW_OFFSET, j] - usual[j], 0.0)
             stretch[j] += share * (DOUBT * doubt - stretch[j])
     for j in range(len(expected)):
-        spread = f[F.SPREAD, j] + 1e-100
-        slope = f[F.NOISE_COVARIANCE, j] / (f[F.NOISE_AT_VARIANCE, j] + (2 * spread) ** 2)
-        noise = 1 + slope * (expected[j] - f[F.NOISE_AT, j]) / (f[F.NOISE, j] + spread / 8)
-        noise = min(max(noise, 1 / MOST_NOISE), MOST_NOISE)
-        stretch[j] = np.sqrt(noise**2 + (stretch[j] / spread) ** 2)
+        stretch[j] = np.sqrt(1 + (stretch[j] / (f[F.SPREAD, j] + 1e-100)) ** 2)
 
 
 @kernel
@@ -99,59 +94,34 @@ def leaned_on(model: Model) -> np.ndarray:
 
 
 @kernel
-def age(model: Model) -> None:
-    """Carry the trend on by a row. Through an episode it stops at twice the rows behind it."""
-    f = model.features
-    for j in range(f.shape[1]):
-        f[F.AGE, j] += f[F.AGE, j] ** 2 < 12 * f[F.AGE_VARIANCE, j] + SHORTEST_SPAN**2
-
-
-@kernel
 def follow(model: Model, scratch: Scratch) -> None:
-    """Move the level, its trend and each season's offset towards a normal row."""
+    """Move the level and each season's offset towards a normal row."""
     run, f = model.run[0], model.features
     rows_a_second = 1 / run.pace if run.pace > 0 else np.inf
-    later = LEVEL_SECONDS / max(run.memory, 0.1)
+    later, longest = LEVEL_SECONDS / max(run.memory, 0.1), LONGEST_SPAN * (1 + 2 * run.memory)
     for j in range(len(scratch.row)):
         missed = scratch.views[j] * f[F.STRETCH, j]
         if np.isnan(missed):
             continue
         f[F.COUNT, j] = count = f[F.COUNT, j] + 1
         fitted, spread = model.scaling[V.UNIT, j] > 0, f[F.SPREAD, j]
-        most = LONGEST_PULL * (1 + 10 * run.memory * fitted) * spread
+        most = (1 + MEMORY_PULL * run.memory if fitted else FIRST_PULL) * spread
         most = most if spread else 1e-3 * abs(f[F.LEVEL, j]) + 1e-30
         pull = min(max(missed, -most), most)
         value = scratch.row[j] - missed + pull
         if not fitted:
             f[F.SPREAD, j] += (abs(pull) - spread) / count
         seconds = later if count > 86_400 * rows_a_second else FIRST_DAY_SECONDS
-        span = min(max(seconds * rows_a_second, SHORTEST_SPAN), LONGEST_SPAN)
+        span = min(max(seconds * rows_a_second, SHORTEST_SPAN), longest)
         rate = 1 / min(1 + count / (1 + run.memory), span)
         for k in range(SEASONS):
             if model.seasons[k].known:
                 off = _or(value - scratch.bases[k, j] - scratch.gains[k, j], 0.0)
                 model.profiles[k, S.OFFSET, j] += rate * off
-        above, rows = value - f[F.LEVEL, j], f[F.AGE, j]
-        f[F.LEVEL, j] += rate * above
-        f[F.AGE, j] -= rate * rows
-        f[F.AGE_VARIANCE, j] = (1 - rate) * (f[F.AGE_VARIANCE, j] + rate * rows * rows)
-        f[F.COVARIANCE, j] = (1 - rate) * (f[F.COVARIANCE, j] + rate * rows * above)
-        f[F.SLOW_LEVEL, j] += (value - f[F.SLOW_LEVEL, j]) / min(count, SHORTEST_SPAN * span)
-
-
-@kernel
-def follow_noise(model: Model, scratch: Scratch) -> None:
-    f = model.features
-    rows = max(86_400 / model.run[0].pace, LONGEST_SPAN) if model.run[0].pace > 0 else LONGEST_SPAN
-    for j in range(len(scratch.row)):
-        known = not np.isnan(scratch.views[j])
-        rate = 1 / min(max(f[F.COUNT, j] - LAST, 1.0), rows) if known else 0.0
-        missed = min(abs(_or(scratch.views[j], 0.0)) * f[F.STRETCH, j], 4 * f[F.SPREAD, j])
-        more, above = missed - f[F.NOISE, j], f[F.EXPECTED, j] - f[F.NOISE_AT, j]
-        f[F.NOISE, j] += rate * more
-        f[F.NOISE_AT, j] += rate * above
-        f[F.NOISE_AT_VARIANCE, j] = (1 - rate) * (f[F.NOISE_AT_VARIANCE, j] + rate * above * above)
-        f[F.NOISE_COVARIANCE, j] = (1 - rate) * (f[F.NOISE_COVARIANCE, j] + rate * above * more)
+                off = model.profiles[k, S.OFFSET, j] - model.profiles[k, S.SLOW_OFFSET, j]
+                model.profiles[k, S.SLOW_OFFSET, j] += off / (SLOWER * span)
+        f[F.LEVEL, j] += rate * (value - f[F.LEVEL, j])
+        f[F.SLOW_LEVEL, j] += (value - f[F.SLOW_LEVEL, j]) / min(count, SLOWER * span)
 
 
 @kernel

@@ -3,8 +3,8 @@
 import numpy as np
 
 from quesift.detector.compiled import kernel
-from quesift.detector.forecast.level import LONGEST_PULL, median_of_last
-from quesift.detector.model import LAST, RECENT, Due, F, Model, V
+from quesift.detector.forecast.level import FIRST_PULL, median_of_last
+from quesift.detector.model import LAST, RECENT, Due, F, Model
 from quesift.detector.scratch import Scratch
 
 MOTION_SPAN = 1024.0
@@ -16,9 +16,9 @@ TICK = 0.01
 
 @kernel
 def observe(model: Model, scratch: Scratch) -> None:
-    """The residual shows a value that is wrong for its hour, and the step a sudden one. The value
-    itself tells both from what has been seen before."""
-    f, scaling, row, views = model.features, model.scaling, scratch.row, scratch.views
+    """The residual shows a value that is wrong for its hour, and the step a sudden one. The value,
+    seen from the slow forecast, shows what the level has already followed."""
+    f, row, views = model.features, scratch.row, scratch.views
     width = len(row)
     for j in range(width):
         residual = (row[j] - f[F.EXPECTED, j]) / f[F.STRETCH, j]
@@ -27,17 +27,7 @@ def observe(model: Model, scratch: Scratch) -> None:
         step = views[j] - median_of_last(model.last, j)
         # A return to what was expected is no step.
         views[width + j] = step if abs(step) < abs(views[j]) else views[j]
-        # A forecast that is far out, as for a nightly job, is not itself odd.
-        forecast, i = f[F.EXPECTED, j] - f[F.SLOW_LEVEL, j], 2 * width + j
-        if scaling[V.UNIT, j]:
-            low, high = (
-                scaling[V.CENTRE, i] - scaling[V.BELOW, i],
-                scaling[V.CENTRE, i] + scaling[V.ABOVE, i],
-            )
-            usual = min(max(forecast, low), high)
-        else:
-            usual = forecast
-        views[i] = usual + views[j] * (f[F.STRETCH, j] if usual == forecast else 1.0)
+        views[2 * width + j] = views[j] + (f[F.EXPECTED, j] - scratch.usual[j]) / f[F.STRETCH, j]
 
 
 @kernel
@@ -49,7 +39,7 @@ def learn_motion(model: Model, scratch: Scratch) -> None:
             continue
         changed, rate = moved > TIE * usual, 1 / min(max(f[F.COUNT, j], 1), MOTION_SPAN)
         f[F.CHANGES, j] += (changed - f[F.CHANGES, j]) * rate
-        f[F.USUAL_MOTION, j] += (min(moved, LONGEST_PULL * f[F.SPREAD, j]) - usual) * rate
+        f[F.USUAL_MOTION, j] += (min(moved, FIRST_PULL * f[F.SPREAD, j]) - usual) * rate
         f[F.MOVES, j] += changed
         if changed and not 0 < f[F.RESOLUTION, j] < moved:
             first_tick = not f[F.RESOLUTION, j] and moved < TICK * abs(f[F.LEVEL, j])

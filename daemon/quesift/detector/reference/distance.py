@@ -1,10 +1,9 @@
-"""How far a row is from normal ones, by itself and together with the rows before it."""
+"""How far a row is from normal ones."""
 
 import numpy as np
 
-from quesift.detector.calibration import KNOT
-from quesift.detector.compiled import kernel
-from quesift.detector.model import CENTRES, RANK, F, Model, Statistic, V
+from quesift.detector.compiled import SOURCE, entry, kernel
+from quesift.detector.model import CENTRES, RANK, Model, Statistic, V
 from quesift.detector.scratch import Scratch
 
 GROUP = 32
@@ -12,41 +11,63 @@ KNEE = 4.0
 """Past this many spreads a coordinate grows as a logarithm, so that none can own a distance."""
 BLUR = 0.5
 """A gap of less than this is none, even between values that tie."""
-MODE_MARGIN = 2.5
+MODE_MARGIN = 1.5
 IMPUTE_STEPS = 12
-QUE_WEIGHT, ENERGY_WEIGHT = 0.8, 2.0
-"""Beside the distance, on a stream with memory."""
-ENERGY_SPAN, STILL_SPAN, SHIFT_SPAN = 8, 16, 64
-RESTLESS = 0.85
-"""Only a feature that changes in this share of its rows can be stuck."""
 
 
 @kernel
-def measure(model: Model, scratch: Scratch, frozen: bool) -> None:
-    """Fill in the figures. Those about several rows stand still while the model is frozen."""
-    run, figures, verdict = model.run[0], scratch.figures, scratch.verdict[0]
+def measure(model: Model, scratch: Scratch) -> None:
+    """Place the row, and measure its residual against normal neighbours and by QUE."""
+    run, verdict, point = model.run[0], scratch.verdict[0], scratch.point
     _locate(model, scratch)
-    outside = _project(model, scratch)
+    length = project(model, point, scratch.along)
     for _ in range(IMPUTE_STEPS if verdict.missing else 0):
         imply(model, scratch)
-        for i in range(run.columns):
-            if np.isnan(scratch.views[i]):
-                scratch.point[i] = scratch.implied[i]
-        outside = _project(model, scratch)
-    length = outside + _squared(scratch.along[:RANK])
-    verdict.que = run.que_identity * length + _squared(scratch.along[RANK:])
-    lean = np.sqrt(verdict.que) - run.que_middle
-    verdict.lean = lean / run.que_spread
-    distance = _to_neighbours(model, scratch, length) - run.typical
-    figures[Statistic.DISTANCE] = distance + QUE_WEIGHT * run.memory * lean * (not run.que_weight)
-    figures[Statistic.STILLNESS] = 0.0 if frozen else _follow_context(model, scratch)
-    figures[Statistic.ENERGY] = energy = np.sqrt(run.energy)
-    figures[Statistic.BLEND] = figures[Statistic.DISTANCE] + ENERGY_WEIGHT * run.memory * energy
-    figures[Statistic.SHIFT] = (shift(model, scratch) - run.shift_middle) / run.shift_spread
+        for j in range(len(point)):
+            point[j] = scratch.implied[j] if np.isnan(scratch.views[j]) else point[j]
+        length = project(model, point, scratch.along)
+    verdict.length = length
+    verdict.que = run.que_identity * length + squared(scratch.along[RANK:])
+    scratch.figures[Statistic.LEAN] = (np.sqrt(verdict.que) - run.que_middle) / run.que_spread
+    # An imputed value adds nothing to a distance, where a real one would add its share.
+    length += verdict.missing * run.typical**2 / 2
+    distance, from_bulk = _to_neighbours(model, scratch.along, length, scratch.gaps)
+    scratch.figures[Statistic.DISTANCE] = distance / run.swell - run.typical
+    verdict.from_bulk = from_bulk / run.swell - run.typical
+
+
+def points(model: Model, residuals: np.ndarray) -> np.ndarray:
+    """The points of any number of rows."""
+    found = residuals.astype(np.float32, order="C")
+    _place(model, found)
+    return found
+
+
+@entry(SOURCE)
+def _place(model: Model, rows: np.ndarray) -> None:
+    for row in rows:
+        _in_spreads(model, row, row)
+        for j in range(len(row)):
+            row[j] -= model.scaling[V.MEAN, j]
+
+
+def distances(model: Model, rows: np.ndarray) -> np.ndarray:
+    """Of points, to their normal neighbours."""
+    found = np.empty(len(rows))
+    _measure_all(model, rows, np.empty(RANK, np.float32), np.empty(CENTRES, np.float32), found)
+    return found
+
+
+@entry(SOURCE)
+def _measure_all(
+    model: Model, rows: np.ndarray, along: np.ndarray, gaps: np.ndarray, out: np.ndarray
+) -> None:
+    for i, row in enumerate(rows):
+        out[i] = _to_neighbours(model, along, project(model, row, along), gaps)[0]
 
 
 @kernel
-def _squared(vector: np.ndarray) -> float:
+def squared(vector: np.ndarray) -> float:
     total = np.float32(0)
     for i in range(len(vector)):
         total += vector[i] * vector[i]
@@ -54,60 +75,71 @@ def _squared(vector: np.ndarray) -> float:
 
 
 @kernel
-def _locate(model: Model, scratch: Scratch) -> None:
-    """Views to a point. What is missing is put at the mean."""
-    point, views = scratch.point[: model.run[0].columns], scratch.views
+def _in_spreads(model: Model, views: np.ndarray, out: np.ndarray) -> None:
+    """What is missing is put at the mean."""
     centre, unit, mean = model.scaling[V.CENTRE], model.scaling[V.UNIT], model.scaling[V.MEAN]
-    peak, missing, known = np.float32(0), 0, 0
-    for i in range(len(point)):
+    for i in range(len(out)):
         z = (views[i] - centre[i]) * unit[i]
-        known += unit[i] > 0
-        missing += np.isnan(z) & (unit[i] > 0)
-        point[i] = mean[i] if np.isnan(z) else min(max(z, -1e30), 1e30)
-    for i in range(len(point)):
-        if abs(point[i]) > KNEE:
-            point[i] = np.copysign(KNEE * (1 + np.log(abs(point[i]) / KNEE)), point[i])
-        peak = max(peak, abs(point[i]))
-        point[i] -= mean[i]
-    scratch.figures[Statistic.PEAK], scratch.verdict[0].missing = peak, missing / max(known, 1)
+        out[i] = mean[i] if np.isnan(z) else min(max(z, -1e30), 1e30)
+    for i in range(len(out)):
+        if abs(out[i]) > KNEE:
+            out[i] = np.copysign(KNEE * (1 + np.log(abs(out[i]) / KNEE)), out[i])
 
 
 @kernel
-def _project(model: Model, scratch: Scratch) -> float:
-    """Fill `along`, and return the squared whitened length outside the main directions."""
-    point, along = scratch.point[: model.run[0].columns], scratch.along
+def _locate(model: Model, scratch: Scratch) -> None:
+    """Views to spreads, and the residual to a point."""
+    unit, mean, spreads = model.scaling[V.UNIT], model.scaling[V.MEAN], scratch.spreads
+    _in_spreads(model, scratch.views, spreads)
+    missing = known = 0
+    for j in range(len(scratch.point)):
+        scratch.point[j] = spreads[j] - mean[j]
+        known += unit[j] > 0
+        missing += np.isnan(scratch.views[j]) & (unit[j] > 0)
+    scratch.verdict[0].missing = missing / max(known, 1)
+
+
+@kernel
+def project(model: Model, point: np.ndarray, along: np.ndarray) -> float:
+    """Fill `along` with whitened coordinates, and QUE's. Returns the squared whitened length."""
     for k in range(len(along)):
         total = np.float32(0)
-        for i in range(len(point)):
-            total += model.basis[k, i] * point[i]
+        for j in range(len(point)):
+            total += model.basis[k, j] * point[j]
         along[k] = total
-    outside = _squared(point) - _squared(along[:RANK])
+    outside = squared(point) - squared(along[:RANK])
     for k in range(RANK):
         along[k] *= model.axes[k]
-    return float(max(outside, 0) / model.run[0].rest)
+    return float(max(outside, 0) / model.run[0].rest + squared(along[:RANK]))
 
 
 @kernel
 def imply(model: Model, scratch: Scratch) -> None:
     """The point as the main directions alone would have it, without its noise."""
-    implied = scratch.implied[: model.run[0].columns]
-    for i in range(len(implied)):
-        implied[i] = 0
+    implied = scratch.implied
+    for j in range(len(implied)):
+        implied[j] = 0
     for k in range(RANK):
         axis = model.axes[k]
         part = np.float32(scratch.along[k] * (1 / axis - model.run[0].rest * axis) if axis else 0)
-        for i in range(len(implied)):
-            implied[i] += part * model.basis[k, i]
+        for j in range(len(implied)):
+            implied[j] += part * model.basis[k, j]
 
 
 @kernel
-def _to_neighbours(model: Model, scratch: Scratch, length: float) -> float:
-    """The distance to the nearest of a group of normal points, averaged over groups."""
-    gaps, centres = scratch.gaps, model.centres
+def _to_neighbours(
+    model: Model, along: np.ndarray, length: float, gaps: np.ndarray
+) -> tuple[float, float]:
+    """The distance to the nearest of a group of normal points, averaged over groups.
+
+    A row beside one normal point is in a small mode, however far that is from the rest. Its
+    distance is to that point, and the average comes second.
+    """
+    centres = model.centres
     for c in range(len(gaps)):
         gaps[c] = centres[RANK, c]
     for k in range(RANK):
-        twice = np.float32(2) * scratch.along[k]
+        twice = np.float32(2) * along[k]
         for c in range(len(gaps)):
             gaps[c] -= twice * centres[k, c]
     # Halving keeps the search for each group's minimum in vector instructions.
@@ -116,60 +148,8 @@ def _to_neighbours(model: Model, scratch: Scratch, length: float) -> float:
         size //= 2
         for c in range(size):
             gaps[c] = min(gaps[c], gaps[size + c])
-    # An imputed value adds nothing to a distance, where a real one would add its share.
-    mean, nearest, absent = (
-        0.0,
-        np.inf,
-        scratch.verdict[0].missing * model.run[0].typical ** 2 / 2 + BLUR**2,
-    )
+    mean, nearest = 0.0, np.inf
     for c in range(groups):
-        distance = np.sqrt(max(gaps[c] + length, 0) + absent)
+        distance = np.sqrt(max(gaps[c] + length, 0) + BLUR**2)
         mean, nearest = mean + distance / groups, min(nearest, distance)
-    # A row beside one normal point is in a small mode, however far that is from the rest.
-    scratch.figures[Statistic.PEAK] = min(scratch.figures[Statistic.PEAK], nearest + MODE_MARGIN)
-    return float(min(mean, nearest + MODE_MARGIN))
-
-
-@kernel
-def _follow_context(model: Model, scratch: Scratch) -> float:
-    """Add the row to the running means. Returns the stillness."""
-    run, f, point = model.run[0], model.features, scratch.point
-    energy = scratch.verdict[0].missing * model.tails[Statistic.ENERGY, KNOT, 0] ** 2
-    for i in range(run.columns):
-        energy += 0.0 if np.isnan(scratch.views[i]) else min(point[i] ** 2, (2 * KNEE) ** 2)
-    run.energy += (energy - run.energy) / ENERGY_SPAN
-    for j in range(len(scratch.row)):
-        push = min(max(point[j], -KNEE), KNEE) / np.sqrt(1 + 2 * f[F.WANDER, j])
-        f[F.SHIFT, j] += (push - f[F.SHIFT, j]) / SHIFT_SPAN
-        moved = abs(scratch.row[j] - f[F.PREVIOUS, j])
-        moved = f[F.MOTION, j] if np.isnan(moved) else min(moved, KNEE * f[F.USUAL_MOTION, j])
-        f[F.MOTION, j] += (moved - f[F.MOTION, j]) / STILL_SPAN
-    stillest = 1.0
-    for j in range(len(scratch.row)):
-        stillest = max(stillest, stillness(model, scratch, j))
-    return float(np.log(stillest))
-
-
-@kernel
-def stillness(model: Model, scratch: Scratch, j: int) -> float:
-    """How many times less than usual a feature moves, up to and with this row."""
-    f = model.features
-    usual, motion = f[F.USUAL_MOTION, j], f[F.MOTION, j]
-    still = abs(scratch.row[j] - f[F.PREVIOUS, j]) <= 1.5 * motion
-    counts = still & (f[F.CHANGES, j] > RESTLESS) & (model.scaling[V.UNIT, j] > 0)
-    return float(usual / (motion + 1e-12 * usual + 1e-300)) if counts else 0.0
-
-
-@kernel
-def shift(model: Model, scratch: Scratch) -> float:
-    """The whitened length of the running mean of the residuals."""
-    mean, rest = scratch.implied[: len(scratch.row)], model.run[0].rest
-    for j in range(len(mean)):
-        mean[j] = model.features[F.SHIFT, j]
-    length = _squared(mean) / rest
-    for k in range(RANK):
-        total = np.float32(0)
-        for j in range(len(mean)):
-            total += model.basis[k, j] * mean[j]
-        length += total * total * (model.axes[k] ** 2 - 1 / rest)
-    return float(np.sqrt(max(length, 0)))
+    return nearest if nearest < mean - MODE_MARGIN else mean, mean

@@ -2,27 +2,28 @@
 
 import numpy as np
 
-from quesift.detector.model import QUE_RANK, RANK, Model
+from quesift.detector import calibration
+from quesift.detector.model import QUE_RANK, RANK, Model, Statistic
 from quesift.robust import fit_que
 from quesift.robust.covariance import squared_lengths
 
 
 def whiten(model: Model, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whitened coordinates along the main directions, and whole squared whitened lengths."""
-    along = points @ model.basis[:RANK, : points.shape[1]].T
-    outside = (squared_lengths(points) - squared_lengths(along)).clip(0)
+    along = points @ model.basis[:RANK].T
+    outside = np.maximum(squared_lengths(points) - squared_lengths(along), 0)
     along *= model.axes
     return along, squared_lengths(along) + outside / float(model.run["rest"][0])
 
 
 def whitened(model: Model, points: np.ndarray) -> np.ndarray:
     """The points times the inverse square root of the covariance."""
-    basis, rest = model.basis[:RANK, : points.shape[1]], float(model.run["rest"][0]) ** -0.5
+    basis, rest = model.basis[:RANK], float(model.run["rest"][0]) ** -0.5
     return np.asarray(rest * points + (points @ basis.T * (model.axes - rest)) @ basis)
 
 
 def fit_lean(model: Model, rows: np.ndarray, normal: np.ndarray, rng: np.random.Generator) -> None:
-    """Fit QUE to the points `rows`, and standardise it on `normal` ones that no fit has used."""
+    """Fit QUE to the points `rows`, and calibrate it on `normal` ones that no fit has used."""
     run, width = model.run[0], rows.shape[1]
     white = whitened(model, rows)
     lengths = squared_lengths(white)
@@ -35,9 +36,14 @@ def fit_lean(model: Model, rows: np.ndarray, normal: np.ndarray, rng: np.random.
     values, turn = np.linalg.eigh(que.factor.T @ que.factor)
     factor = (que.factor @ turn[:, -QUE_RANK:]).T
     model.basis[RANK:] = 0
-    model.basis[RANK : RANK + len(factor), :width] = whitened(model, factor)
+    model.basis[RANK : RANK + len(factor)] = whitened(model, factor)
     run["que_identity"] = que.identity_weight + values[:-QUE_RANK].sum() / width
-    scores = squared_lengths(normal @ model.basis[RANK:, : normal.shape[1]].T)
+    scores = squared_lengths(normal @ model.basis[RANK:].T)
     scores = np.sort(np.sqrt(scores + run["que_identity"] * usual))
     run["que_middle"] = middle = scores[len(scores) // 2]
     run["que_spread"] = max(scores[len(scores) * 9 // 10] - middle, 0.05 * middle + 1e-3)
+    leans = (scores - middle) / run["que_spread"]
+    # The guess is wide enough to take in a small mode.
+    calibration.start(
+        model, Statistic.LEAN, max(leans[-1 - len(leans) // 100] / 2, 0.8), 4.0, leans
+    )
