@@ -282,7 +282,7 @@ output:
 detector:
   ## How many normal records a model keeps as a sample. More cost memory: 12 bytes a feature. From
   ## 256 to 1,000,000.
-  # window: 768
+  # window: 640
 
   ## How far back that sample reaches. A slow stream fills it over a longer time.
   # span: 4d
