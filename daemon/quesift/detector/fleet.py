@@ -22,6 +22,7 @@ from quesift.settings.detector import DetectorSettings
 ACCEPT_ROWS = 8
 """After `accept`, an episode among this many rows is adopted too, and is no evidence."""
 _OVERHEAD = 4000
+_UNSCORED = np.array([[np.nan], [np.nan], [np.inf]])
 
 
 class Fleet:
@@ -42,13 +43,20 @@ class Fleet:
             float(settings.adopt_alongside_after),
         )
 
-    def add(self, state: Mapping[str, np.ndarray] | None = None) -> int:
-        """A new model, or a copy of a saved one. Raises ValueError if `state` is none."""
+    def add(self, state: Mapping[str, np.ndarray] | None = None, slot: int | None = None) -> int:
+        """A new model, or a copy of a saved one. Raises ValueError if `state` is none.
+
+        A `slot` must lie past all that were ever used. Those in between become free.
+        """
         if state is None:
             model = new_model(self.width, self.settings.window)
         else:
             model = saving.from_arrays(state, self.width, self.settings.window)
-        slot = self._free.pop() if self._free else len(self._models)
+        if slot is None:
+            slot = self._free.pop() if self._free else len(self._models)
+        else:
+            for skipped in range(len(self._models) + len(self._free), slot):
+                self._vacate(skipped)
         self._put(slot, model)
         return slot
 
@@ -69,6 +77,9 @@ class Fleet:
 
     def remove(self, slot: int) -> None:
         del self._models[slot]
+        self._vacate(slot)
+
+    def _vacate(self, slot: int) -> None:
         batch.put(self._compiled, slot, _vacancy())
         self._free.append(slot)
 
@@ -88,20 +99,23 @@ class Fleet:
         n, shape = len(rows), (len(rows), self.width)
         if rows.shape != shape or len(slots) != n:
             raise ValueError(f"expected {n} slots and rows of shape {shape}")
-        wanted = np.full(n, ranges, bool)
+        # A live poll brings a few rows at a time, and pays for each call to numpy.
+        is_frozen, wanted, episode, explained = np.zeros((4, n), bool)
+        score, que, false_per_week = _UNSCORED.repeat(n, axis=1)
+        is_frozen[:], wanted[:] = False if frozen is None else frozen, ranges
         sheet = batch.Sheet(
-            slots=np.require(slots, np.intp, ["C", "W"]),
-            rows=np.require(rows, float, ["C", "W"]),
+            slots=np.array(slots, np.intp),
+            rows=np.require(rows, float, "CW"),
             times=np.full(n, np.nan) if times is None else local_seconds(times, self._zone),
-            frozen=np.full(n, False if frozen is None else frozen, bool),
+            frozen=is_frozen,
             wanted=wanted,
-            score=np.full(n, np.nan),
-            que=np.full(n, np.nan),
-            false_per_week=np.full(n, np.inf),
+            score=score,
+            que=que,
+            false_per_week=false_per_week,
             regime=np.zeros(n, np.int64),
             model=np.zeros(n, np.int64),
-            episode=np.zeros(n, bool),
-            explained=np.zeros(n, bool),
+            episode=episode,
+            explained=explained,
             blame=np.empty(shape, np.float32),
             expected=np.empty(shape),
             ranges=np.empty((np.count_nonzero(wanted), 3, self.width)),
@@ -126,7 +140,7 @@ class Fleet:
             episode=sheet.episode,
             false_per_week=sheet.false_per_week,
             explained=sheet.explained,
-            blame=blame / surprise[:, None].clip(1e-30),
+            blame=blame / np.maximum(surprise[:, None], 1e-30),
             surprise=surprise,
             expected=expected,
             ranges=None if ranges is False else Ranges(*sheet.ranges.swapaxes(0, 1)),

@@ -73,15 +73,14 @@ class SavedModels:
         self._stored = set(by_slot.values())
         since = np.full(max(by_slot, default=-1) + 1, _NEVER)
         # Each gets the slot that it had, by which journals and incidents know it.
-        for slot in range(len(since)):
+        for slot in sorted(by_slot):
             beat()
-            part = saved.pop(by_slot[slot]) if slot in by_slot else Part({"since": _NEVER})
+            part = saved.pop(by_slot[slot])
             since[slot], arrays = part.meta["since"], dict(part.arrays)
-            history = arrays.pop("history", np.nan)
-            state = {name.removeprefix(_MODEL): array for name, array in arrays.items()}
-            models.set_history(models.fleet.add(state or None), history)
-        for slot in np.flatnonzero(since == _NEVER).tolist():
-            models.fleet.remove(slot)
+            if since[slot] != _NEVER:
+                history = arrays.pop("history", np.nan)
+                state = {name.removeprefix(_MODEL): array for name, array in arrays.items()}
+                models.set_history(models.fleet.add(state or None, slot), history)
         names = {slot: parts.entity_of(name) for slot, name in by_slot.items()}
         models.entities.restore(saved.pop(parts.ENTITIES), names)
         count = int(since[since < _NEVER].max(initial=0))
