@@ -1,5 +1,8 @@
 import pytest
 
+from quesift.service.inspection import inspect_model
+from quesift.service.saved import Saved
+from quesift.transport.interface import Partition
 from tests.support.scoring import Stream, make_settings, reading, readings, warmed
 
 
@@ -63,6 +66,23 @@ def test_a_counter_is_told_as_a_rate():
     [item] = stream.send([reading(load=total + 500)])[0]["explanation"]
     assert (item["feature"], item["value"]) == ("load", pytest.approx(500))
     assert item["expected"] == pytest.approx(50, abs=5)
+
+
+def test_an_incident_tells_a_counter_that_was_not_named_by_its_rate():
+    stream, total, records = Stream(make_settings()), 0, readings(600) + readings(5, 1, [450, 0, 0])
+    for record in records:
+        record["load"] = total = total + record["load"]
+    stream.send(records)
+    stream.restart()
+    [opened] = stream.scorer.incidents.of(0)
+    blamed = opened.explanation[0]
+    assert blamed.value == records[opened.opened_offset]["load"]
+    assert (blamed.rate, blamed.expected_rate) == pytest.approx((500, 50), rel=0.1)
+    assert opened.symptoms().startswith("load rises ")
+    saved = Saved(Partition("in", 0), len(records), 0, stream.scorer)
+    worst, *others = inspect_model(saved, None, 0).features
+    assert [one.per_second for one in (worst, *others)] == [True, False, False]
+    assert worst.low < 50 < worst.high < 400 < worst.value < 600
 
 
 def test_a_category_is_one_feature_told_as_text():

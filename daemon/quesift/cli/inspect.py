@@ -60,7 +60,7 @@ def _find(settings: Settings, pattern: str) -> list[Inspection]:
 
 def _summary(model: Inspection) -> tuple[str, ...]:
     worst = model.features[0]
-    symptom = f"{worst.feature} is {shown(worst.value)}, expected {_range(worst)}"
+    symptom = f"{_feature(worst)} is {shown(worst.value)}, expected {_range(worst)}"
     latest = "" if model.timestamp is None else moment(model.timestamp)
     return _name(model), _status(model), _score(model), latest, symptom * (worst.excess > 1)
 
@@ -91,7 +91,7 @@ def _details(model: Inspection) -> Iterator[str]:
     for each in model.features[:_MOST_FEATURES]:
         expected = "" if each.expected is None else _about(each.expected, each)
         mark = "out of range" * (each.excess > 1)
-        rows.append((each.feature, shown(each.value), expected, _range(each), mark))
+        rows.append((_feature(each), shown(each.value), expected, _range(each), mark))
     yield from _table(rows, indent="  ")
     if (more := len(model.features) - _MOST_FEATURES) > 0:
         yield f"  and {more:,} more, which --json lists"
@@ -99,6 +99,10 @@ def _details(model: Inspection) -> Iterator[str]:
 
 def _name(model: Inspection) -> str:
     return subject(model.topic, model.partition, model.entity)
+
+
+def _feature(reading: Reading) -> str:
+    return reading.feature + " a second" * reading.per_second
 
 
 def _status(model: Inspection) -> str:

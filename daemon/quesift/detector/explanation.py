@@ -3,7 +3,7 @@
 import numpy as np
 
 from quesift.detector.compiled import kernel
-from quesift.detector.forecast.counters import in_input_units
+from quesift.detector.forecast.counters import if_rate, in_input_units
 from quesift.detector.model import RANK, F, Model, Statistic, V
 from quesift.detector.reference.context import stillness
 from quesift.detector.reference.distance import KNEE, imply
@@ -13,7 +13,10 @@ from quesift.detector.scratch import Scratch
 @kernel
 def explain(model: Model, scratch: Scratch, blame: np.ndarray, expected: np.ndarray) -> None:
     """A feature's blame is its squared distance from its forecast or, if that is more, from what
-    the other features imply. It is in spreads, less the 1 that chance gives."""
+    the other features imply. It is in spreads, less the 1 that chance gives.
+
+    `expected` is (3, d): the expected values, and a counter's rate and expected rate.
+    """
     run, point, width = model.run[0], scratch.point, len(blame)
     imply(model, scratch)
     stuck = scratch.scores[Statistic.STILLNESS] - 1 > scratch.scores[Statistic.DISTANCE]
@@ -37,7 +40,9 @@ def explain(model: Model, scratch: Scratch, blame: np.ndarray, expected: np.ndar
         size = max(alone, given_others, still)
         # A little of the size always counts, so that a row of mild features still has a leader.
         blame[j] = 0.0 if np.isnan(scratch.views[j]) else max(size - 1, 1e-3 * size + 1e-9)
-        expected[j] = in_input_units(model, j, value)
+        expected[0, j] = in_input_units(model, j, value)
+        expected[1, j] = if_rate(model, j, scratch.row[j])
+        expected[2, j] = if_rate(model, j, value)
 
 
 @kernel
@@ -57,3 +62,10 @@ def ranges(model: Model, out: np.ndarray) -> None:
         out[0, j] = in_input_units(model, j, centre)
         out[1, j] = in_input_units(model, j, centre - stretch * model.scaling[V.BELOW, j])
         out[2, j] = in_input_units(model, j, centre + stretch * model.scaling[V.ABOVE, j])
+
+
+def rates(model: Model, totals: np.ndarray) -> np.ndarray:
+    """What (k, d) values of the latest row would be as rises a second. NaN but for counters."""
+    f = model.features
+    passed = np.where(f[F.COUNTER] * model.run["pace"] * f[F.PASSED] > 0, f[F.PASSED], np.nan)
+    return np.asarray(f[F.LATEST] + (totals - f[F.RAW]) / passed)

@@ -9,6 +9,7 @@ import numpy as np
 
 from quesift.detector import batch, saving
 from quesift.detector.adoption import adopt
+from quesift.detector.explanation import rates
 from quesift.detector.forecast import periods
 from quesift.detector.forecast.clock import local_seconds, utc_milliseconds
 from quesift.detector.forecast.level import leaned_on
@@ -117,7 +118,7 @@ class Fleet:
             episode=episode,
             explained=explained,
             blame=np.empty(shape, np.float32),
-            expected=np.empty(shape),
+            expected=np.empty((n, 3, self.width)),
             ranges=np.empty((np.count_nonzero(wanted), 3, self.width)),
             filled=np.zeros(2, np.int64),
         )
@@ -142,7 +143,8 @@ class Fleet:
             explained=sheet.explained,
             blame=blame / np.maximum(surprise[:, None], 1e-30),
             surprise=surprise,
-            expected=expected,
+            expected=expected[:, 0],
+            rates=expected[:, 1:],
             ranges=None if ranges is False else Ranges(*sheet.ranges.swapaxes(0, 1)),
             adoptions=tuple(adoptions),
             refit_seconds=tuple(seconds),
@@ -216,8 +218,9 @@ class Fleet:
 
     def describe(self, slot: int) -> Description:
         model = self._models[slot]
-        run, normal = model.run[0], np.empty((3, self.width))
-        batch.ranges(model, normal)
+        run, table = model.run[0], np.empty((4, self.width))
+        table[0] = np.where(np.isnan(model.features[F.LATEST]), np.nan, model.features[F.RAW])
+        batch.ranges(model, table[1:])
         lengths = model.seasons["step"] * model.seasons["period"]
         return Description(
             int(run["records"]),
@@ -225,10 +228,11 @@ class Fleet:
             tuple(sorted(lengths[leaned_on(model).any(axis=1)].tolist())),
             float(run["score"]),
             None if np.isnan(run["time"]) else utc_milliseconds(run["time"], self._zone),
-            np.where(np.isnan(model.features[F.LATEST]), np.nan, model.features[F.RAW]),
-            normal[0],
-            normal[1],
-            normal[2],
+            table[0],
+            table[1],
+            table[2],
+            table[3],
+            rates(model, table),
             self._adopts_in(run),
             int(run["regimes"] + (run["refits"] > 0)),
         )

@@ -41,10 +41,8 @@ class Detector:
         kept = got.anomaly[got.explained]
         if kept.all():
             return got
-        blame, surprise, expected = got.blame[kept], got.surprise[kept], got.expected[kept]
-        return replace(
-            got, explained=got.anomaly, blame=blame, surprise=surprise, expected=expected
-        )
+        explained = ("blame", "surprise", "expected", "rates")
+        return replace(got, explained=got.anomaly, **{n: getattr(got, n)[kept] for n in explained})
 
     def status(self) -> Status:
         progress, fill, regimes, foreign = (float(each[0]) for each in self._fleet.gauges())

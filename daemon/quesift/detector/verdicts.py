@@ -43,6 +43,8 @@ class Verdicts:
     """(m,) The blame before it was shared out, in squared spreads beyond chance."""
     expected: Floats
     """(m, d) The value expected of each feature, in input units."""
+    rates: Floats
+    """(m, 2, d) A counter's rise a second, and the rise expected. NaN for other features."""
     ranges: Ranges | None
     """For the rows that were asked about."""
     adoptions: tuple[int, ...]
@@ -89,6 +91,8 @@ class Description(NamedTuple):
     expected: Floats
     low: Floats
     high: Floats
+    rates: Floats
+    """(4, d) Those four as rises a second. NaN but for counters."""
     adopts_in: float | None
     """Seconds until the open episode would be adopted."""
     regimes: int

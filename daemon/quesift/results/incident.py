@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
+from msgspec import UNSET, UnsetType
+
 Kind = Literal["anomaly", "silence"]
 ClosedBy = Literal[
     "calm", "adopted", "accepted", "reset", "muted", "silence", "eviction", "end_of_input"
@@ -27,8 +29,15 @@ class Blamed:
     share: float
     value: float | str | None
     expected: float | str | None
+    rate: float | UnsetType = UNSET
+    """The rise a second of a counter that was recognised unaided, whose values are totals."""
+    expected_rate: float | UnsetType = UNSET
 
     def __str__(self) -> str:
+        if self.rate is not UNSET and self.expected_rate is not UNSET:
+            return (
+                f"{self.feature} rises {shown(self.rate)}/s, expected {shown(self.expected_rate)}/s"
+            )
         return f"{self.feature} is {shown(self.value)}, expected {shown(self.expected)}"
 
 

@@ -54,7 +54,8 @@ def _explanations(pieces: Sequence[Explanations]) -> Explanations:
         return np.concatenate([np.hstack(pair) for pair in zip(tables, padding, strict=True)])
 
     features = [np.array([*map(places.get, p.names), -1])[p.feature] for p in pieces]
-    others = ([getattr(p, name) for p in pieces] for name in ("share", "value", "expected"))
+    numbers = "share", "value", "expected", "rate", "expected_rate"
+    others = ([getattr(p, name) for p in pieces] for name in numbers)
     return Explanations(tuple(places), stacked(features, -1), *(stacked(t, 0) for t in others))
 
 

@@ -49,16 +49,26 @@ class Explanations:
     """(m, k) In the user's units. Floats, or objects if a category is there."""
     expected: NDArray[Any] = field(default_factory=lambda: np.empty((0, 1)))
     """(m, k) Like `value`."""
+    rate: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 1)))
+    """(m, k) As in Blamed, or NaN."""
+    expected_rate: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 1)))
 
     def __len__(self) -> int:
         return len(self.feature)
 
     def of(self, row: int) -> list[Blamed]:
         """One row's features. A missing number is None."""
-        columns = (table[row].tolist() for table in (self.share, self.value, self.expected))
+        tables = self.feature, self.share, self.value, self.expected, self.rate, self.expected_rate
         return [
-            Blamed(self.names[feature], share, *(None if cell != cell else cell for cell in cells))
-            for feature, share, *cells in zip(self.feature[row].tolist(), *columns, strict=True)
+            Blamed(
+                self.names[feature],
+                share,
+                *(None if cell != cell else cell for cell in (value, expected)),
+                *(rates if np.isfinite(rates).all() else ()),
+            )
+            for feature, share, value, expected, *rates in zip(
+                *(table[row].tolist() for table in tables), strict=True
+            )
             if feature >= 0
         ]
 

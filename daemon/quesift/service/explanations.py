@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from quesift.detector.verdicts import Verdicts
 from quesift.features.layout import Layout
 from quesift.results.outcomes import SHARE_STEPS, Explanations, Ranges
 from quesift.service.models import Scored
@@ -19,12 +20,10 @@ Floats = NDArray[np.float64]
 class Blame:
     """For each of m flags, every one of the user's f features."""
 
-    def __init__(
-        self, layout: Layout, decoded: Floats, rows: Floats, blame: NDArray[Any], expected: Floats
-    ) -> None:
-        """From the rows as decoded, and three (m, width) arrays."""
-        self._layout, self._decoded = layout, decoded
-        self._rows, self._blame, self._expected = rows, blame, expected
+    def __init__(self, layout: Layout, decoded: Floats, rows: Floats, verdicts: Verdicts) -> None:
+        """From the explained rows, as decoded and as the models saw them."""
+        self._layout, self._decoded, self._rows, blame = layout, decoded, rows, verdicts.blame
+        self._blame, self._expected, self._rates = blame, verdicts.expected, verdicts.rates
         self.shares = np.where(layout.missing(rows), 0, layout.shares(blame)).astype(np.float64)
         """(m, f) What was imputed has none."""
 
@@ -70,7 +69,19 @@ class Blame:
                 else:
                     value[row, rank] = layout.show(index, value[row, rank])
                 shown[row, rank] = layout.show(index, expected[row, rank])
-        return Explanations(tuple(layout.names), feature, share, value, shown)
+        plain = is_plain(layout)[feature]
+        rate, usual = (
+            np.where(plain, self._rates[flags[:, None], k, feature], np.nan) for k in (0, 1)
+        )
+        rates = _rounded(rate, usual), _rounded(usual, rate)
+        return Explanations(tuple(layout.names), feature, share, value, shown, *rates)
+
+
+def is_plain(layout: Layout) -> NDArray[np.bool_]:
+    """(f,) Which features the model gets just as they were sent. Only their rates mean anything."""
+    plain = layout.is_amount.copy()
+    plain[[*layout.counters, *layout.roots, *(column for column, _ in layout.logs)]] = False
+    return plain
 
 
 def values_sent(layout: Layout, decoded: Floats, rows: Floats) -> Floats:

@@ -61,7 +61,7 @@ class Translator:
             return
         odd = verdicts.explained
         values = decoded.rows.values[scored.order[odd]]
-        blame = Blame(self._layout, values, scored.rows[odd], verdicts.blame, verdicts.expected)
+        blame = Blame(self._layout, values, scored.rows[odd], verdicts)
         records, flags = records[odd], verdicts.anomaly[odd]
         excused = outcomes.muted[records]
         if self._rules:

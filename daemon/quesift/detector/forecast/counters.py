@@ -69,3 +69,9 @@ def in_input_units(model: Model, j: int, value: float) -> float:
     if not f[F.COUNTER, j] or np.isnan(f[F.LATEST, j]):
         return value
     return float(f[F.RAW, j] + (value - f[F.LATEST, j]) * f[F.PASSED, j])
+
+
+@kernel
+def if_rate(model: Model, j: int, value: float) -> float:
+    """The value if it is a counter's rise a second, and otherwise NaN."""
+    return value if model.features[F.COUNTER, j] and model.run[0].pace > 0 else np.nan
