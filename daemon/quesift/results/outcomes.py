@@ -63,7 +63,8 @@ class Explanations:
             Blamed(
                 self.names[feature],
                 share,
-                *(None if cell != cell else cell for cell in (value, expected)),
+                None if value != value else value,
+                None if expected != expected else expected,
                 *(rates if np.isfinite(rates).all() else ()),
             )
             for feature, share, value, expected, *rates in zip(
