@@ -106,7 +106,7 @@ class Fleet:
         is_frozen[:], wanted[:] = False if frozen is None else frozen, ranges
         sheet = batch.Sheet(
             slots=np.array(slots, np.intp),
-            rows=np.require(rows, float, "CW"),
+            rows=np.require(rows, float, ["C", "W"]),
             times=np.full(n, np.nan) if times is None else local_seconds(times, self._zone),
             frozen=is_frozen,
             wanted=wanted,
