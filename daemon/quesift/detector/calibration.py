@@ -60,7 +60,8 @@ def decile(model: Model, s: int) -> float:
     scores, k = model.tails[s, SCORE], 0
     while scores[k + 1] < 1:
         k += 1
-    return EDGES[k] + (EDGES[k + 1] - EDGES[k]) * (1 - scores[k]) / (scores[k + 1] - scores[k])
+    part = (1 - scores[k]) / (scores[k + 1] - scores[k])
+    return float(EDGES[k] + part * (EDGES[k + 1] - EDGES[k]))
 
 
 @kernel
