@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quesift.detector.compiled import SOURCE, entry, kernel
-from quesift.detector.model import TAIL_BINS, Model
+from quesift.detector.model import TAIL_BINS, YOUNG, Model
 
 COUNT, SCORE = range(2)
 """The lines of a statistic in `Model.tails`."""
@@ -18,8 +18,9 @@ EDGES = _SQUEEZED / (1 - abs(_SQUEEZED) / _END)
 """Bins are a tenth wide near 0, where normal values lie, and grow wider."""
 PEAK_SHARE, FEWEST_PEAKS, PEAKS = 0.03, 8.0, 48.0
 """The values that give the tail."""
-OUTLYING = 5.0
-"""Values that score higher are left out, unless the tail comes to reach them."""
+OUTLYING, CENSORED = 5.0, 0.001
+"""Values that score higher are outliers, until the tail comes to reach them. While they are
+rare, up to this share of all values counts as lying somewhere past that point."""
 STEEPEST = 4.0
 """Where every value is the same, a slightly larger one is still no news."""
 FORGET, MEMORY = 4.0, 32_768.0
@@ -72,18 +73,22 @@ def learn(model: Model, s: int, value: float) -> None:
 @kernel
 def settle(model: Model, s: int, rows: int) -> None:
     """Age the counts by so many rows, and work out the score at each edge."""
-    counts, scores, total = model.tails[s, COUNT], model.tails[s, SCORE], 0.0
-    top, keep = 0, 1 - rows / min(FORGET * model.run[0].learned + 400, MEMORY)
+    counts, scores = model.tails[s, COUNT], model.tails[s, SCORE]
+    keep = 1 - rows / min(FORGET * model.run[0].learned + YOUNG, MEMORY)
+    top, total, beyond, excess = 0, 0.0, 0.0, 0.0
     for k in range(TAIL_BINS - 1):
         counts[k] *= keep
         if scores[k] < OUTLYING:
             top, total = k + 1, total + counts[k]
-    above = excess = 0.0
-    while top and above < min(max(PEAK_SHARE * total, FEWEST_PEAKS), PEAKS):
+        else:
+            beyond += counts[k]
+    above = censored = min(beyond, CENSORED * total) if beyond < 5 * CENSORED * total else 0.0
+    total += censored
+    while top and above - censored < min(max(PEAK_SHARE * total, FEWEST_PEAKS), PEAKS):
         top -= 1
         excess += (above + counts[top] / 2) * (EDGES[top + 1] - EDGES[top])
         above += counts[top]
-    slope, above = LOG10_E * above / excess, total
+    slope, above = LOG10_E * (above - censored) / excess, total
     for k in range(TAIL_BINS - 1):
         above -= counts[k]
         width = EDGES[k + 1] - EDGES[k]

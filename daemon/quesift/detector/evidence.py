@@ -10,15 +10,19 @@ from quesift.detector.scratch import Limits, Scratch
 WEEK, UNTIMED_PACE = 604_800.0, 60.0
 ODD, FAR, OPENING = 1.3, 3.0, 3.3
 """The scores that one normal row in twenty passes, one in a thousand, and that open an episode."""
-TROUBLE, MOST_ROW, MOST_EVIDENCE = 0.4, 5.0, 16.0
+TROUBLE, MOST_ROW, MOST_EVIDENCE = 0.5, 5.0, 16.0
 """In trouble, a score of s is taken to be as common as one of TROUBLE times s is otherwise."""
-BELIEF, SLOW_BELIEF, MEMORY_DOUBT = 0.8, 0.7, 0.6
+BELIEF, SLOW_BELIEF, MEMORY_DOUBT = 0.75, 0.75, 0.6
 """How much of a score is believed as evidence. Rows that are not independent mislead more."""
 BROAD, BROAD_SLOPE, BY_BREADTH = 1.65, 2.0, 0.85
 """On real metrics a breadth of BROAD bulks comes by chance once a week, and each further bulk
 makes it a hundred times rarer. That has this share of the say, beside the stream's own tail."""
 OWN_TAIL = 4000.0
 """One feature has no breadth to steady it, so after this many rows its own tail says more."""
+STREAK = 8.0
+"""So many flags in one episode are evidence by their number."""
+BY_NOVELTY = 2.6
+"""The strength of a feature whose surge has reached its record."""
 TRUST_ROWS = 300.0
 """Evidence beyond FAR is extrapolated. It counts in full up to 1 for each so many rows learned."""
 CALM_ROWS, CALM_SECONDS = 24.0, 7200.0
@@ -30,17 +34,22 @@ def weigh(model: Model, scratch: Scratch, limits: Limits) -> None:
     """Open or go on with an episode, and say how often chance would give its evidence."""
     run, scores, verdict = model.run[0], scratch.scores, scratch.verdict[0]
     # Page's cumulative sum of log likelihood ratios, as far as rows are independent.
-    odd = (1 - run.swing) * min(scores[Statistic.DISTANCE], MOST_ROW)
+    # A row that is certainly but only slightly further than usual counts for little.
+    slight = max(0.5 + 1.5 * scratch.figures[Statistic.DISTANCE], 0.0)
+    odd = (1 - run.swing) * min(scores[Statistic.DISTANCE], slight, MOST_ROW)
     run.evidence += (1 - TROUBLE) * odd + np.log10(TROUBLE)
     run.evidence = min(max(run.evidence, 0.0), MOST_EVIDENCE)
     lasting = max(scores[Statistic.SHIFT], scores[Statistic.STILLNESS], run.evidence)
     chances = np.log10(WEEK / (run.pace if run.pace > 0 else UNTIMED_PACE))
     strength, trusted = _strength(model, scratch, chances), 1 - MEMORY_DOUBT * run.memory
     if run.length or max(strength, trusted * lasting) > min(OPENING, max(chances, 2.0)):
+        run.highest = max(run.highest, trusted * lasting)
         # Rows that are each ordinary may yet be a flood, which the first reviews will find.
         pushed = trusted * scores[Statistic.SHIFT] > FAR and run.length < 4 * FIRST_REVIEW
         broad = run.memory * (1 + scratch.figures[Statistic.SIZE]) > ODD * verdict.bulk
-        troubled = run.score > FAR or (verdict.own > 1 and (broad or trusted * lasting > FAR))
+        troubled = run.score > FAR or (
+            verdict.own > 1 and (broad or trusted * lasting > max(FAR, 0.85 * run.highest))
+        )
         _go_on(model, scratch, limits, pushed or troubled)
     if run.length and not run.grace:
         verdict.false_per_week = 10 ** (chances - strength)
@@ -49,7 +58,7 @@ def weigh(model: Model, scratch: Scratch, limits: Limits) -> None:
 
 @kernel
 def _strength(model: Model, scratch: Scratch, chances: float) -> float:
-    """The strongest of one row, a few rows and a long run, on the scale of a score."""
+    """The strongest of one row, a few rows, a long run and one feature, on the scale of a score."""
     run, verdict = model.run[0], scratch.verdict[0]
     one = BELIEF * (1 - MEMORY_DOUBT * run.memory) * verdict.own
     few = (BELIEF + (1 - BELIEF) * run.memory) * scratch.scores[Statistic.SIZE]
@@ -57,11 +66,17 @@ def _strength(model: Model, scratch: Scratch, chances: float) -> float:
     alone = run.learned / (run.learned + OWN_TAIL) / max(run.known, 1)
     few += BY_BREADTH * run.memory * (1 - alone) * (broad - few)
     # A level that lags by a fraction of a spread is certain in the end, but no incident.
-    shift = scratch.scores[Statistic.SHIFT] * min(max(verdict.push, 0.0), 1.0) ** 2
+    shift = (
+        scratch.scores[Statistic.SHIFT]
+        * min(max(verdict.push, 0.0) / min(0.3 + run.known / 8, 3.0), 1.0) ** 2
+    )
     many = max(shift, scratch.scores[Statistic.STILLNESS], run.evidence)
     many *= SLOW_BELIEF * (1 - MEMORY_DOUBT * run.swing)
-    strength, trust = max(one, few, many), run.learned / TRUST_ROWS
-    return float(min(strength, FAR + trust * np.log1p(max(strength - FAR, 0.0) / trust)))
+    # Runs of n flags are at least n times rarer than flags, however much rows remember.
+    many = max(many, run.memory * (FAR + np.log10(run.far_rows + 1e-9)) * (run.far_rows > STREAK))
+    strength, trust = max(one, few), run.learned / TRUST_ROWS
+    strength = min(strength, FAR + trust * np.log1p(max(strength - FAR, 0.0) / trust))
+    return float(max(strength, many, BY_NOVELTY * verdict.novelty))
 
 
 @kernel
@@ -77,7 +92,7 @@ def _go_on(model: Model, scratch: Scratch, limits: Limits, troubled: bool) -> No
         run.next_review += min(run.next_review, LONGEST_REVIEW if settled else RECENT)
     run.calm = 0 if troubled else run.calm + 1
     # The longer the trouble has gone on, the longer a lull it may have.
-    lull = CALM_ROWS + min(run.length - run.calm, RECENT) / 2
+    lull = CALM_ROWS + min(run.length - run.calm, 2 * RECENT) / 4
     if run.calm >= lull or run.calm * run.pace >= CALM_SECONDS:
         end(model)
     else:
@@ -89,7 +104,8 @@ def end(model: Model) -> None:
     """What the running means still hold of the episode must not open another."""
     run, f = model.run[0], model.features
     run.due |= Due.REFIT.value * run.turned
-    run.length = run.regimes = run.foreign_share = run.evidence = run.far_share = 0
+    run.length = run.regimes = run.foreign_share = run.evidence = run.far_rows = run.highest = 0
     run.energy, run.breadth, run.turned = min(run.energy, 1.0), min(run.breadth, 1.0), False
     for j in range(f.shape[1]):
-        f[F.SHIFT, j], f[F.LATELY, j], f[F.MOTION, j] = 0, 0, f[F.USUAL_MOTION, j]
+        f[F.SHIFT, j] = f[F.LATELY, j] = f[F.SURGE, j] = 0
+        f[F.MOTION, j] = f[F.USUAL_MOTION, j]

@@ -49,6 +49,10 @@ class F(IntEnum):
     """The running mean of the point's coordinate."""
     LATELY = auto()
     """The same, with far rows at their full length."""
+    SURGE = auto()
+    HIGHEST = auto()
+    RECORD = auto()
+    """The mean of the last few residuals, in spreads; its largest size of late; and before that."""
     MOTION = auto()
     USUAL_MOTION = auto()
     """The mean move from row to row: lately, and in the long run."""
@@ -126,10 +130,12 @@ class Due(IntFlag):
 _COUNTS = "records learned filled fresh refits random due known stamps searched"
 _EPISODE = (
     "length calm ordinary middling alongside next_review regimes last_regime grace turned pushing"
+    " flooded"
 )
 _CLOCK = "time clock pace gap summer summer_early summer_none summer_late"
 _EVIDENCE = (
-    "score energy breadth evidence patience far_share began trial_began trial_length usual_pace"
+    "score energy breadth evidence highest far_share far_rows patience"
+    " began trial_began trial_length usual_pace"
 )
 _FITTED = (
     "likeness memory swing independence rest typical swell reach usual_length usual_push"
@@ -164,6 +170,8 @@ class Model(NamedTuple):
     """(detector.window, 3d) A sample of the views of normal rows."""
     outlying: np.ndarray
     """(detector.window,) Rows that count towards the spreads, but are nobody's neighbour."""
+    admitted: np.ndarray
+    """(detector.window,) The number of the record that each row was, as far as 32 bits hold it."""
     tails: np.ndarray
     """(Statistic, 2, TAIL_BINS) See calibration.py."""
     scaling: np.ndarray
@@ -191,6 +199,7 @@ def new_model(width: int, window: int) -> Model:
         history=np.full((sum(BINS), width), np.nan, np.float32),
         window=np.zeros((window, VIEWS * width), np.float32),
         outlying=np.zeros(window, bool),
+        admitted=np.zeros(window, np.int32),
         tails=np.zeros((len(Statistic), 2, TAIL_BINS), np.float32),
         scaling=np.zeros((len(V), VIEWS * width)),
         basis=np.zeros((RANK + QUE_RANK, width), np.float32),

@@ -17,6 +17,7 @@ MOST_NORMAL, PENALTY = 0.06, 4.0
 CLEARANCE = 0.15
 """A ball stops this far short of a normal row, or the least jitter would carry ties across."""
 MOST_LIFT = 4.0
+LEAD = 96
 
 
 @kernel
@@ -38,6 +39,10 @@ def review(model: Model, min_share: float, rng: np.random.Generator) -> None:
     # Rows that resemble their neighbours in time always push together, and always cluster.
     run["independence"], run["turned"] = 1 - min(run["memory"], memory(likeness(recent)[0])), True
     slots = rng.permutation(run["filled"])[: FIT_ROWS // 2]
+    # A flood is under way for a while before its evidence is strong.
+    ages = np.asarray(run["records"] - run["length"]).astype(np.int32) - model.admitted[slots]
+    sound = abs(ages) > LEAD
+    slots = slots[sound] if 2 * sound.sum() > len(slots) else slots
     normal = points(model, model.window[slots, :width])
     fit_lean(model, recent, normal, rng)
     _list_regimes(model, rng.permutation(recent), normal, min_share, rng)

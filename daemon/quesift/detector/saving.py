@@ -15,7 +15,7 @@ _NAMED_LINES = {"features": (F, 0), "profiles": (S, 1), "tails": (Statistic, 0)}
 _LINES = " ".join(
     f"{t}.{line.name.lower()}" for t, (kind, _) in _NAMED_LINES.items() for line in kind
 )
-_PARTIAL = ("window", "outlying", "recent", "history")
+_PARTIAL = ("window", "outlying", "admitted", "recent", "history")
 _NOT_A_MODEL = "the arrays are not a whole model"
 
 
@@ -104,7 +104,7 @@ def with_columns(model: Model, columns: Sequence[int]) -> Model:
         getattr(new, name)[..., kept] = getattr(model, name)[..., sources]
     views = new.window.reshape(-1, VIEWS, len(columns))
     views[..., kept] = model.window.reshape(-1, VIEWS, old)[..., sources]
-    for name in ("run", "seasons", "outlying", "tails"):
+    for name in ("run", "seasons", "outlying", "admitted", "tails"):
         getattr(new, name)[:] = getattr(model, name)
     new.run["regimes"] = new.run["turned"] = 0
     return new

@@ -6,7 +6,7 @@ import numpy as np
 
 from quesift.detector.model import CENTRES, QUE_RANK, RANK, SEASONS, VIEWS, Statistic
 
-_FIGURES = "que length from_bulk missing breadth bulk push echo own false_per_week"
+_FIGURES = "que length from_bulk missing breadth bulk novelty push echo own false_per_week"
 _VERDICT = np.dtype([(name, "f8") for name in _FIGURES.split()] + [("regime", "i8")])
 
 

@@ -36,6 +36,9 @@ def add_model(fleet: Fleet, arrays: Arrays) -> int:
         rows = arrays["warmup.kept"][: int(numbers[_WARMUP_COUNT])]
     else:
         rows = _normal_rows(arrays)
+        # A creep goes on, so the new model must have seen it.
+        slopes = arrays[_LEVEL + "offset.line"][1] * arrays[_LEVEL + "unit"]
+        rows += np.arange(-len(rows), 0)[:, None] * slopes
     # The two columns of the time of day came last.
     if rows.shape[1] not in (fleet.width, fleet.width + 2):
         raise ValueError("the model has other columns")

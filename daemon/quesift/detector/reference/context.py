@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from quesift.detector.calibration import MEMORY
 from quesift.detector.compiled import kernel
-from quesift.detector.model import RANK, F, Model, Statistic, V
+from quesift.detector.model import RANK, YOUNG, F, Model, Statistic, V
 from quesift.detector.reference.distance import KNEE, project, squared
 from quesift.detector.scratch import Scratch
 
@@ -15,6 +16,8 @@ LATEST_SIZE, LATEST_BREADTH, SPIKE = 0.2, 0.4, 0.3
 """The latest row's own share in each, and the share of the size in the breadth."""
 PEAK_WEIGHT = 0.4
 """One feature that stays out counts for this much of its running mean, however many are calm."""
+LEAST_RECORD, RECORD_SECONDS = 1.5, 1_209_600.0
+"""The spreads that are added to every record, and the time over which it fades."""
 RESTLESS = 0.85
 """Only a feature that changes in this share of its rows can be stuck."""
 
@@ -26,10 +29,14 @@ def measure(model: Model, scratch: Scratch, frozen: bool) -> None:
         _follow(model, scratch)
     _measure_size(model, scratch, frozen)
     _measure_shift(model, scratch)
-    stillest = 1.0
+    f, stillest, novelty = model.features, 1.0, 0.0
     for j in range(len(scratch.row)):
         stillest = max(stillest, stillness(model, scratch, j))
+        # A feature is measured against its own record, which no noisy neighbour raises.
+        surge = min(abs(f[F.SURGE, j]), abs(scratch.point[j]))
+        novelty = max(novelty, surge / (f[F.RECORD, j] + LEAST_RECORD))
     scratch.figures[Statistic.STILLNESS] = np.log(stillest) / 2
+    scratch.verdict[0].novelty = novelty
 
 
 @kernel
@@ -42,6 +49,8 @@ def _follow(model: Model, scratch: Scratch) -> None:
         push = shrink * scratch.point[j] - model.scaling[V.BIAS, j]
         f[F.SHIFT, j] += (steady * push - f[F.SHIFT, j]) / SHIFT_SPAN
         f[F.LATELY, j] += (steady * scratch.point[j] - f[F.LATELY, j]) / SHIFT_SPAN
+        f[F.SURGE, j] += (scratch.point[j] - f[F.SURGE, j]) / BREADTH_SPAN
+        f[F.HIGHEST, j] = max(f[F.HIGHEST, j], abs(f[F.SURGE, j]))
         moved = abs(scratch.row[j] - f[F.PREVIOUS, j])
         moved = f[F.MOTION, j] if np.isnan(moved) else min(moved, KNEE * f[F.USUAL_MOTION, j])
         f[F.MOTION, j] += (moved - f[F.MOTION, j]) / STILL_SPAN
@@ -85,6 +94,16 @@ def _measure_shift(model: Model, scratch: Scratch) -> None:
     for k in range(RANK):
         echo += scratch.along[k] * (along[k] - scratch.along[k] / SHIFT_SPAN)
     verdict.echo = echo / (np.sqrt(squared(along[:RANK])) + 1e-6)
+
+
+@kernel
+def learn_records(model: Model, rows: int) -> None:
+    """Records fade, and take in the highest surge of these rows."""
+    f = model.features
+    keep = 1 - rows * min(max(model.run[0].pace / RECORD_SECONDS, 1 / MEMORY), 1 / YOUNG)
+    for j in range(f.shape[1]):
+        f[F.RECORD, j] = max(keep * f[F.RECORD, j], f[F.HIGHEST, j])
+        f[F.HIGHEST, j] = 0
 
 
 @kernel

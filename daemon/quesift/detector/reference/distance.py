@@ -11,7 +11,8 @@ KNEE = 4.0
 """Past this many spreads a coordinate grows as a logarithm, so that none can own a distance."""
 BLUR = 0.5
 """A gap of less than this is none, even between values that tie."""
-MODE_MARGIN = 1.5
+MODE_MARGIN = 1.1
+BY_PEAK = 0.5
 IMPUTE_STEPS = 12
 
 
@@ -31,7 +32,7 @@ def measure(model: Model, scratch: Scratch) -> None:
     scratch.figures[Statistic.LEAN] = (np.sqrt(verdict.que) - run.que_middle) / run.que_spread
     # An imputed value adds nothing to a distance, where a real one would add its share.
     length += verdict.missing * run.typical**2 / 2
-    distance, from_bulk = _to_neighbours(model, scratch.along, length, scratch.gaps)
+    distance, from_bulk = _to_neighbours(model, point, scratch.along, length, scratch.gaps)
     scratch.figures[Statistic.DISTANCE] = distance / run.swell - run.typical
     verdict.from_bulk = from_bulk / run.swell - run.typical
 
@@ -63,7 +64,7 @@ def _measure_all(
     model: Model, rows: np.ndarray, along: np.ndarray, gaps: np.ndarray, out: np.ndarray
 ) -> None:
     for i, row in enumerate(rows):
-        out[i] = _to_neighbours(model, along, project(model, row, along), gaps)[0]
+        out[i] = _to_neighbours(model, row, along, project(model, row, along), gaps)[0]
 
 
 @kernel
@@ -128,7 +129,7 @@ def imply(model: Model, scratch: Scratch) -> None:
 
 @kernel
 def _to_neighbours(
-    model: Model, along: np.ndarray, length: float, gaps: np.ndarray
+    model: Model, point: np.ndarray, along: np.ndarray, length: float, gaps: np.ndarray
 ) -> tuple[float, float]:
     """The distance to the nearest of a group of normal points, averaged over groups.
 
@@ -152,4 +153,9 @@ def _to_neighbours(
     for c in range(groups):
         distance = np.sqrt(max(gaps[c] + length, 0) + BLUR**2)
         mean, nearest = mean + distance / groups, min(nearest, distance)
-    return nearest if nearest < mean - MODE_MARGIN else mean, mean
+    # One feature that is far out is not lost among hundreds.
+    peak = np.float32(KNEE)
+    for j in range(len(point)):
+        peak = max(peak, abs(point[j]))
+    far = mean + BY_PEAK * (peak - KNEE)
+    return nearest if nearest < mean - MODE_MARGIN else far, far

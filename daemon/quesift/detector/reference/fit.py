@@ -19,7 +19,7 @@ REACH = 3.0
 BULK, CORE = 0.82, 0.95
 """The least odd rows give the covariance, and the neighbours."""
 STRAY, MODE_SHARE = 4.0, 0.02
-SHRINKAGE, MEMORY_SHRINKAGE = 0.035, 0.4
+SHRINKAGE, MEMORY_SHRINKAGE = 0.025, 0.4
 """Of the mean variance, added in every direction. Incidents on a stream with memory lie along the
 main directions, so there it is far more."""
 LEAST_VARIANCE = 0.25
@@ -74,7 +74,7 @@ def _ranked(values: np.ndarray, share: float) -> float:
 
 def _pulls(lengths: np.ndarray) -> tuple[np.ndarray, float]:
     """Huber's weights for points of these squared lengths, and the reach."""
-    reach = REACH * _ranked(lengths, 0.5) + 0.1
+    reach = REACH * _ranked(lengths, 0.5) + 0.6
     return np.sqrt(reach / np.maximum(lengths, reach)), reach
 
 
@@ -143,4 +143,5 @@ def _guess_tails(model: Model, usual: np.ndarray) -> None:
     calibration.start(model, Statistic.SHIFT, wider * GUESSED_SPREAD, SLOW_GUESS)
     calibration.start(model, Statistic.STILLNESS, wider * GUESSED_SPREAD / 3, SLOW_GUESS)
     run["energy"] = run["breadth"] = run["swell"] = 1
+    model.features[F.RECORD] = np.maximum(model.features[F.RECORD], 1)
     model.features[F.MOTION] = model.features[F.USUAL_MOTION]

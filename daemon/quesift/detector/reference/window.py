@@ -51,7 +51,7 @@ def admit(model: Model, views: np.ndarray, span: float, outlying: bool) -> None:
     for i in range(len(views)):
         # A missing value leaves the real one of the row that it replaces.
         window[slot, i] = window[slot, i] if full and np.isnan(views[i]) else views[i]
-    model.outlying[slot] = outlying
+    model.outlying[slot], model.admitted[slot] = outlying, run.records
     run.filled += not full
     run.fresh += 1
     if run.refits and run.fresh >= run.filled * (1 + full + run.patience) / 3.5:
