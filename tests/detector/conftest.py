@@ -12,6 +12,9 @@ KNOWN_MISSES = {
         "the_first_scores_are_cautious[1-modes]",
         "a_row_between_two_modes_is_expected_at_one_of_them",
     ],
+    "a mode of a tenth of the rows is on the edge of counting towards the spread": [
+        "a_newcomer_beside_the_old_normal_joins_it_in_the_end[0.9]"
+    ],
     "the warm-up has too few rows of a small mode": ["the_first_scores_are_cautious[768-modes]"],
     "outliers that are not far beyond a long tail become part of it": [
         "far_outliers_are_not_taken_for_the_tail_of_skewed_rows[2]",

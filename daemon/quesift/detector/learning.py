@@ -16,7 +16,7 @@ YOUNG_FAR = 8.0
 """A young model has not seen all that is normal, so only a score above this is far to it."""
 BRIEF = 10.0
 """On a stream with memory, trouble of so few rows is part of the tail."""
-CROWD, FLOOD = 0.012, 0.3
+CROWD, FLOOD = 0.016, 0.3
 """Shares of far rows: too many to be a tail, and enough to make an episode a flood."""
 PUSH = 4.0
 """In squared spreads: a shift that comes at once and is this large is no drift."""

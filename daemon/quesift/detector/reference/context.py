@@ -90,7 +90,7 @@ def _measure_shift(model: Model, scratch: Scratch) -> None:
     variance = 1 / (2 * SHIFT_SPAN) + 1 / run.filled
     length = np.sqrt(project(model, mean, along[:RANK]) / variance)
     scratch.figures[Statistic.SHIFT] = length / run.swell - run.usual_length
-    verdict.push, echo = squared(mean) - variance * run.usual_push, 0.0
+    verdict.push, echo = squared(mean) / run.swell**2 - variance * run.usual_push, 0.0
     for k in range(RANK):
         echo += scratch.along[k] * (along[k] - scratch.along[k] / SHIFT_SPAN)
     verdict.echo = echo / (np.sqrt(squared(along[:RANK])) + 1e-6)

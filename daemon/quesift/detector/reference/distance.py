@@ -29,7 +29,8 @@ def measure(model: Model, scratch: Scratch) -> None:
         length = project(model, point, scratch.along)
     verdict.length = length
     verdict.que = run.que_identity * length + squared(scratch.along[RANK:])
-    scratch.figures[Statistic.LEAN] = (np.sqrt(verdict.que) - run.que_middle) / run.que_spread
+    lean = np.sqrt(verdict.que) / run.swell
+    scratch.figures[Statistic.LEAN] = (lean - run.que_middle) / run.que_spread
     # An imputed value adds nothing to a distance, where a real one would add its share.
     length += verdict.missing * run.typical**2 / 2
     distance, from_bulk = _to_neighbours(model, point, scratch.along, length, scratch.gaps)
