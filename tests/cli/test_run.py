@@ -73,6 +73,24 @@ def test_sigterm_ends_the_wait_for_an_unreachable_broker(client, tmp_path):
     assert "Traceback" not in replica.log
 
 
+SIGTERM_FROM_THE_COMPILER = """
+import signal, sys
+from numba.core.codegen import JITCodeLibrary
+from quesift.cli.main import main
+
+JITCodeLibrary._object_compiled_hook = lambda *_: signal.raise_signal(signal.SIGTERM)
+sys.exit(main())
+"""
+
+
+def test_sigterm_during_the_first_compile_is_a_clean_stop(tmp_path):
+    servers = f"kafka.bootstrap_servers=127.0.0.1:{local_kafka['free_port']()}"
+    command = [sys.executable, "-c", SIGTERM_FROM_THE_COMPILER, "run", "--set", servers]
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    ended = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
 def test_a_dead_client_thread_ends_the_process_with_nothing_committed(kafka, tmp_path):
     scene = Scene(Wire(kafka.servers), kafka={"client": "kafka-python", "timeout": "3s"})
     scene.send(traffic(300))

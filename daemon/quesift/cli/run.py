@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 import threading
@@ -26,8 +27,10 @@ def run(settings: Settings) -> None:
 
     threading.excepthook = thread_died
     # Until it has connected there is nothing to commit, and no loop to notice a request to stop.
-    _on_signal(sys.exit)
+    # The compiler calls back into Python from C, where the exception of `sys.exit` would be lost.
+    _on_signal(lambda: os._exit(0))
     precompile()  # Before joining the group, so that no partition waits for the compiler.
+    _on_signal(sys.exit)
     with watching_for_spread(settings, daemon.stop), daemon:
         _on_signal(daemon.stop)
         gc.freeze()  # What has been loaded stays, so the collector need not search it.
