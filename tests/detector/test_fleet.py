@@ -64,6 +64,27 @@ def test_a_new_feature_is_learned_and_the_others_are_scored_meanwhile():
     assert flags.mean() < 0.015
 
 
+def test_a_feature_that_an_accepted_incident_lacked_is_learned_when_it_comes():
+    models, rows = Fleet(3, SETTINGS), 100 + clean("gaussian", 4000, 3)
+    models.add()
+    rows[:2400, 2] = np.nan
+    rows[2000:2300:3, 0] += 30
+    assert feed(models, rows[:2300], start=0).episode[-1]
+    models.accept(0)
+    assert np.isnan(models.state(0)["window"][:, 2]).all()
+    assert feed(models, rows[2300:], start=2300).anomaly.mean() < 0.01
+
+
+def test_a_change_of_features_during_an_incident_does_not_teach_it():
+    models, rows = Fleet(3, SETTINGS), clean("gaussian", 4000, 3)
+    models.add()
+    rows[2000:2600, 0] += 10
+    rows[2900::100, 0] = 8
+    feed(models, rows[:2300], start=0)
+    models.reshape([2, 1, 0])
+    assert feed(models, rows[2300:, ::-1], start=2300).anomaly[600::100].all()
+
+
 def test_fits_are_a_cache():
     state = trained().state(0)
     kept = {name: array for name, array in state.items() if not name.startswith("fit.")}

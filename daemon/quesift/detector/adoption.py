@@ -49,7 +49,8 @@ def adopt(model: Model, rng: np.random.Generator) -> None:
     What was learned of the features that did not change is kept. A refit must follow.
     """
     run, f = model.run[0], model.features
-    rows = np.nan_to_num(model.recent[latest(model, run["length"])]).astype(float)
+    recent = model.recent[latest(model, run["length"])]
+    rows, missing = np.nan_to_num(recent).astype(float), np.isnan(recent)
     width = rows.shape[1]
     alongside = bool(run["alongside"])
     newest = np.median(rows[-max(3, len(rows) // 8) :], axis=0)
@@ -70,7 +71,10 @@ def adopt(model: Model, rng: np.random.Generator) -> None:
         share = min(len(rows) / YOUNG * 2, 0.95 if alongside else 0.5)
         slots = rng.permutation(len(window))[: int(share * len(window))]
         columns = np.tile(changed, VIEWS)
-        window[np.ix_(slots, columns)] = np.resize(views[:, columns], (len(slots), columns.sum()))
+        # A missing value leaves what the window holds, so that none is made up.
+        views[np.tile(missing, VIEWS)] = np.nan
+        cells, shown = np.ix_(slots, columns), views[np.arange(len(slots)) % len(views)][:, columns]
+        window[cells] = np.where(np.isnan(shown), window[cells], shown)
         model.outlying[slots] &= not changed.all()
         # The calibration starts again, and the model doubts itself for a while.
         run["known"], run["learned"] = -1, min(run["learned"], YOUNG // 2)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from quesift.detector.model import VIEWS, F, Model, S, Statistic, new_model
+from quesift.detector.model import VIEWS, F, Model, S, Statistic, V, new_model
 
 _FITS = ("scaling", "basis", "axes", "centres", "regimes", "means")
 _NAMED_LINES = {"features": (F, 0), "profiles": (S, 1), "tails": (Statistic, 0)}
@@ -104,6 +104,8 @@ def with_columns(model: Model, columns: Sequence[int]) -> Model:
         getattr(new, name)[..., kept] = getattr(model, name)[..., sources]
     views = new.window.reshape(-1, VIEWS, len(columns))
     views[..., kept] = model.window.reshape(-1, VIEWS, old)[..., sources]
+    # A feature without a unit is taken for new, and its level is moved to the latest rows.
+    new.scaling[V.UNIT, kept] = model.scaling[V.UNIT, sources]
     for name in ("run", "seasons", "outlying", "admitted", "tails"):
         getattr(new, name)[:] = getattr(model, name)
     new.run["regimes"] = new.run["turned"] = 0
