@@ -5,11 +5,10 @@ from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from quesift.detector import fleet, regimes, scoring
-from quesift.detector.calibration import KNOT
+from quesift.detector import calibration, evidence, fleet, learning, regimes, scoring
 from quesift.detector.forecast import counters, level, periods
-from quesift.detector.model import DAY, RANK, VIEWS, WEEK, Model, Statistic, V
-from quesift.detector.reference import distance, fit, scaling
+from quesift.detector.model import DAY, VIEWS, WEEK, Model, V
+from quesift.detector.reference import context, distance, fit, scaling
 from quesift.robust import sift
 
 Switch = Callable[[], None]
@@ -24,6 +23,10 @@ class Variant(NamedTuple):
 def _set(module: ModuleType, name: str, value: object) -> Switch:
     getattr(module, name)  # A name that has gone must fail, and not pass for a useless mechanism.
     return partial(setattr, module, name, value)
+
+
+def _constant(module: ModuleType, name: str, value: object) -> Variant:
+    return Variant([_set(module, name, value)], recompiles=True)
 
 
 def _after(module: ModuleType, name: str, change: Callable[[Model], None]) -> Switch:
@@ -53,68 +56,59 @@ def _no_view(view: int) -> Switch:
     def change(model: Model) -> None:
         model.scaling[V.UNIT].reshape(VIEWS, -1)[view] = 0
 
-    return _after(scaling, "_weigh_views", change)
+    return _after(fit, "fit_scaling", change)
 
 
-def _no_statistic(statistic: Statistic) -> Switch:
-    """Its normal values are put far above any that it takes."""
-
-    def change(model: Model) -> None:
-        model.tails[statistic, KNOT] = [1e9, 2e9, 3e9, 4e9, 5e9]
-
-    return _after(fleet, "refit", change)
+def _never_found(model: Model, *_: object) -> None:
+    model.run["searched"] = 0
 
 
-def _no_trend(model: Model) -> None:
-    model.run["trending"] = 0
+def _no_memory(model: Model) -> None:
+    model.run["memory"] = 0
 
 
-def _no_lean(model: Model, *_: object) -> None:
-    model.basis[RANK:], model.run["que_spread"] = 0, 1
+def _no_neighbours(model: Model) -> None:
+    model.centres[:] = 0
 
 
-def _to_centre(original: Callable, model: Model, fitted: Any, held: Any) -> Any:
-    return original(model, 0 * fitted, held)
+def _not_turned(model: Model) -> None:
+    model.run["turned"] = False
+
+
+def _no_shift(model: Model) -> None:
+    model.run["usual_length"] = 1e9
 
 
 def variants() -> dict[str, Variant]:
     no_period = _set(periods, "search", _never_found)
-    no_que = [
-        _set(fit, "fit_lean", _no_lean),
-        _set(regimes, "fit_lean", _no_lean),
-        _set(regimes, "LEAN_WEIGHT", 0.0),
-    ]
+    no_que = _after(fleet, "review", _not_turned)
     no_list = _set(regimes, "_list_regimes", lambda *_: None)
-    no_drift = _set(regimes, "_is_drift", lambda *_: False)
-    no_energy = [_set(module, "ENERGY_WEIGHT", 0.0) for module in (distance, fit)]
     return {
         "nothing": Variant([]),
         "daily season": Variant([_no_season(DAY)]),
         "weekly season": Variant([_no_season(WEEK)]),
         "other periods": Variant([no_period]),
         "all seasons": Variant([_no_season(DAY), _no_season(WEEK), no_period]),
-        "trend": Variant([_after(fleet, "refit", _no_trend), no_drift]),
-        "drift test": Variant([no_drift]),
+        "stretch": _constant(level, "DOUBT", 0.0),
+        "counters": _constant(counters, "RISES_NEEDED", 10**9),
         "step view": Variant([_no_view(1)]),
         "value view": Variant([_no_view(2)]),
-        "neighbours": Variant(
-            [_set(fit, "_fit_neighbours", partial(_to_centre, fit._fit_neighbours))]
-        ),
-        "peak": Variant([_no_statistic(Statistic.PEAK)]),
-        "stillness": Variant([_no_statistic(Statistic.STILLNESS)]),
-        "shift": Variant([_no_statistic(Statistic.SHIFT)]),
-        "oddness": Variant([_no_statistic(Statistic.ODDNESS)]),
-        "QUE": Variant(no_que),
+        "caution with wandering features": Variant([_set(scaling, "UNSEEN", 0.0)]),
+        "memory": Variant([_after(scaling, "fit_memory", _no_memory)]),
+        "neighbours": Variant([_after(fit, "_fit_neighbours", _no_neighbours)]),
+        "small modes": _constant(distance, "MODE_MARGIN", 1e9),
+        "largest feature, in the distance": _constant(distance, "BY_PEAK", 0.0),
+        "largest feature, in the size": _constant(context, "PEAK_WEIGHT", 0.0),
+        "shift": Variant([_after(fit, "_fit_shift", _no_shift)]),
+        "stillness": _constant(context, "RESTLESS", 2.0),
+        "censored outliers": _constant(calibration, "CENSORED", 0.0),
+        "lift": _constant(scoring, "SUSPICION", 1e9),
+        "breadth": _constant(evidence, "BY_BREADTH", 0.0),
+        "records": _constant(evidence, "BY_NOVELTY", 0.0),
+        "runs of flags": _constant(evidence, "STREAK", 1e9),
+        "growing spread": _constant(learning, "SWELL", 0.0),
+        "QUE": Variant([no_que]),
         "SIFT's list": Variant([no_list]),
         "SIFT's filter": Variant([_set(regimes, "sift", partial(sift, filtering=False))]),
-        "QUE and SIFT": Variant([*no_que, no_list]),
-        "energy": Variant([*no_energy, _no_statistic(Statistic.ENERGY)], recompiles=True),
-        "stretch": Variant([_set(level, "DOUBT", 0.0)], recompiles=True),
-        "noise by level": Variant([_set(level, "MOST_NOISE", 1.0)], recompiles=True),
-        "lift": Variant([_set(scoring, "LIFT", 0.0)], recompiles=True),
-        "counters": Variant([_set(counters, "RISES_NEEDED", 10**9)], recompiles=True),
+        "QUE and SIFT": Variant([no_que, no_list]),
     }
-
-
-def _never_found(model: Model, *_: object) -> None:
-    model.run["searched"] = 0
