@@ -93,7 +93,6 @@ def variants() -> dict[str, Variant]:
         "counters": _constant(counters, "RISES_NEEDED", 10**9),
         "step view": Variant([_no_view(1)]),
         "value view": Variant([_no_view(2)]),
-        "caution with wandering features": Variant([_set(scaling, "UNSEEN", 0.0)]),
         "memory": Variant([_after(scaling, "fit_memory", _no_memory)]),
         "neighbours": Variant([_after(fit, "_fit_neighbours", _no_neighbours)]),
         "small modes": _constant(distance, "MODE_MARGIN", 1e9),

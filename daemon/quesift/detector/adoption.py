@@ -35,7 +35,7 @@ def consider(model: Model, scratch: Scratch, limits: Limits) -> None:
     former = lasted / run.usual_pace / 2 if timed else run.trial_length / 64
     run.alongside = run.ordinary > max(former / 10, 2 * run.middling * (run.foreign_share < 0.9))
     over = lasted >= limits.adopt_after if timed else run.trial_length >= UNTIMED_TRIAL
-    over &= limits.adopt_after < np.inf and run.length >= 3
+    over &= limits.adopt_after < np.inf and run.length >= 3 and not run.calm
     joined = timed and run.clock - run.began >= limits.adopt_alongside_after
     if (joined if run.alongside else over) or (run.grace == 1 and run.length > 1):
         run.due |= Due.ADOPT.value

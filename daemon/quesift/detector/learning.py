@@ -10,6 +10,7 @@ from quesift.detector.evidence import FAR, FIRST_REVIEW
 from quesift.detector.forecast import level, seasons, views
 from quesift.detector.model import LAST, RECENT, YOUNG, Due, Model, Statistic
 from quesift.detector.reference import context, window
+from quesift.detector.reference.distance import MODE_MARGIN
 from quesift.detector.scratch import Limits, Scratch
 
 YOUNG_FAR = 8.0
@@ -95,6 +96,7 @@ def _is_ordinary(run: Any, scratch: Scratch) -> bool:
 @kernel
 def _learn_tails(model: Model, scratch: Scratch) -> None:
     run, figures = model.run[0], scratch.figures
+    # Far rows that are many are no tail, unless they lie just beside the others, as ties do.
     crowded = run.far_share > CROWD and not run.swing
     turn, rest = divmod(run.records, SETTLE_ROWS)
     if not (rest or run.length):
@@ -102,7 +104,7 @@ def _learn_tails(model: Model, scratch: Scratch) -> None:
     for s in range(_CALIBRATED):
         # Slow statistics are nearly the same from one row to the next.
         fresh = s < Statistic.SHIFT.value or not rest
-        if fresh and not (crowded and scratch.scores[s] > FAR):
+        if fresh and not (crowded and scratch.scores[s] > FAR and figures[s] > MODE_MARGIN):
             calibration.learn(model, s, figures[s])
         if not rest and (turn % _CALIBRATED == s or run.learned < YOUNG):
             calibration.settle(model, s, SETTLE_ROWS * _CALIBRATED)

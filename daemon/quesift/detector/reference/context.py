@@ -102,7 +102,9 @@ def learn_records(model: Model, rows: int) -> None:
     f = model.features
     keep = 1 - rows * min(max(model.run[0].pace / RECORD_SECONDS, 1 / MEMORY), 1 / YOUNG)
     for j in range(f.shape[1]):
-        f[F.RECORD, j] = max(keep * f[F.RECORD, j], f[F.HIGHEST, j])
+        # One glitch must not set a record that nothing real can reach.
+        highest = min(f[F.HIGHEST, j], 2 * (f[F.RECORD, j] + KNEE))
+        f[F.RECORD, j] = max(keep * f[F.RECORD, j], highest)
         f[F.HIGHEST, j] = 0
 
 

@@ -12,7 +12,9 @@ KNEE = 4.0
 BLUR = 0.5
 """A gap of less than this is none, even between values that tie."""
 MODE_MARGIN = 1.1
+"""A point is beside a row if the others are further by this much."""
 BY_PEAK = 0.5
+"""The share of the largest coordinate, past the knee, that is added to a distance."""
 IMPUTE_STEPS = 12
 
 
@@ -159,4 +161,4 @@ def _to_neighbours(
     for j in range(len(point)):
         peak = max(peak, abs(point[j]))
     far = mean + BY_PEAK * (peak - KNEE)
-    return nearest if nearest < mean - MODE_MARGIN else far, far
+    return float(nearest if nearest < mean - MODE_MARGIN else far), float(far)

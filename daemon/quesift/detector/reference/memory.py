@@ -8,8 +8,8 @@ from quesift.detector.model import RECENT, F, Model
 from quesift.detector.reference.distance import KNEE, points
 
 LAG, SLOW = 31, 10.0
-ALIKE = 0.07
-"""Chance leaves independent rows this alike. A tenth more is full memory."""
+ALIKE = 0.15
+"""Rows may be this alike by chance, or through a few wandering features. A tenth more is full."""
 
 
 def latest(model: Model, count: int) -> np.ndarray:

@@ -5,15 +5,13 @@ import numpy as np
 from quesift.detector.compiled import SOURCE, entry, kernel
 from quesift.detector.forecast.level import FIRST_PULL
 from quesift.detector.forecast.views import TICK
-from quesift.detector.model import RECENT, VIEWS, F, Model, V
+from quesift.detector.model import RECENT, F, Model, V
 from quesift.detector.reference.memory import fit_memory, latest
 
 BEYOND, GAUSSIAN_SPREAD = 0.1, 1.44
 """A spread is the deviation that this share of the changes pass, over that figure."""
 RANGE = 3.3
 """In spreads: a Gaussian is outside it once in a thousand."""
-UNSEEN = 100.0
-"""A feature that wanders counts for less until it has been seen for this many of its memories."""
 NOVELTY, FEW = 0.003, 8
 
 
@@ -34,9 +32,6 @@ def fit_scaling(model: Model, views: np.ndarray) -> None:
         scaling[V.CENTRE, :width] -= missed
         views[:, :width] -= missed
     fit_memory(model)
-    seen = 1 / np.sqrt(1 + UNSEEN * f[F.WANDER] / np.maximum(f[F.COUNT], 1))
-    scaling[V.UNIT].reshape(VIEWS, -1)[::2] *= seen
-    scaling[V.BELOW :, :width] /= seen
 
 
 @entry(SOURCE)
