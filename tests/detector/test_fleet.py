@@ -6,7 +6,7 @@ import pytest
 from quesift.detector import Detector, fleet
 from quesift.detector.fleet import Fleet
 from quesift.settings.detector import DetectorSettings
-from tests.support.rows import clean, judge, seconds
+from tests.support.rows import DAY, HOUR, at, clean, judge, seconds
 
 SETTINGS = DetectorSettings()
 
@@ -132,3 +132,17 @@ def test_a_model_is_no_larger_than_promised(width):
 
 def test_a_model_of_16_features_is_near_300_kb():
     assert Fleet.model_bytes(16, SETTINGS) < 310_000
+
+
+@pytest.mark.parametrize("minutes", [-14, 2, 62])
+def test_a_step_that_is_accepted_at_the_edge_of_a_job_is_expected_as_it_is(minutes):
+    t = np.arange(0, 7 * DAY, 60)
+    rows = 100 + clean("gaussian", len(t), 1) + 1000 * (t % DAY // HOUR == 12)[:, None]
+    now = (5 * DAY + 12 * HOUR) // 60 + minutes
+    rows[now - 200 :] += 50
+    models = Fleet(1, SETTINGS)
+    models.process(np.full(now, models.add()), rows[:now], at(t[:now]))
+    models.accept(0)
+    after = models.process(np.zeros(600, int), rows[now:][:600], at(t[now:][:600]), ranges=True)
+    assert abs(after.ranges.expected - rows[now:][:600])[[0, -1]].max() < 60
+    assert after.anomaly.sum() <= 2

@@ -88,7 +88,9 @@ def adopt(model: Model, rng: np.random.Generator) -> None:
 def _move(model: Model, centre: np.ndarray) -> None:
     """Move the level, and the history from before the episode, so that this residual is 0."""
     run, f, moved = model.run[0], model.features, centre != 0
-    target = f[F.EXPECTED] + centre * f[F.STRETCH]
+    # The range at the edge of a job is far wider than those of the rows that gave the centre.
+    most = np.fmax(abs(centre), abs(f[F.LATEST] - f[F.EXPECTED]))
+    target = f[F.EXPECTED] + (centre * f[F.STRETCH]).clip(-most, most)
     for k, (step, _, now, _) in enumerate(model.seasons.tolist()):
         if step:
             profile = model.profiles[k]

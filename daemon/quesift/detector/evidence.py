@@ -8,11 +8,11 @@ from quesift.detector.model import RECENT, Due, F, Model, Statistic
 from quesift.detector.scratch import Limits, Scratch
 
 WEEK, UNTIMED_PACE = 604_800.0, 60.0
-ODD, FAR, OPENING = 1.3, 3.0, 3.3
-"""The scores that one normal row in twenty passes, one in a thousand, and that open an episode."""
+FAR, OPENING = 3.0, 3.3
+"""The score that one normal row in a thousand passes, and the one that opens an episode."""
 TROUBLE, MOST_ROW, MOST_EVIDENCE = 0.5, 5.0, 16.0
 """In trouble, a score of s is taken to be as common as one of TROUBLE times s is otherwise."""
-BELIEF, SLOW_BELIEF, MEMORY_DOUBT = 0.75, 0.75, 0.6
+BELIEF, MEMORY_DOUBT = 0.75, 0.6
 """How much of a score is believed as evidence. Rows that are not independent mislead more."""
 BROAD, BROAD_SLOPE, BY_BREADTH = 1.65, 2.0, 0.85
 """On real metrics a breadth of BROAD bulks comes by chance once a week, and each further bulk
@@ -25,7 +25,8 @@ BY_NOVELTY = 2.6
 """The strength of a feature whose surge has reached its record."""
 TRUST_ROWS = 300.0
 """Evidence beyond FAR is extrapolated. It counts in full up to 1 for each so many rows learned."""
-CALM_ROWS, CALM_SECONDS = 24.0, 7200.0
+CALM_ROWS, CALM_SECONDS, CALM_SIZE = 24.0, 7200.0, 1.3
+"""An episode ends after such a lull, in which the size stays under so many bulks."""
 FIRST_REVIEW, LONGEST_REVIEW = 32, 4096
 
 
@@ -46,10 +47,9 @@ def weigh(model: Model, scratch: Scratch, limits: Limits) -> None:
         run.highest = max(run.highest, trusted * lasting)
         # Rows that are each ordinary may yet be a flood, which the first reviews will find.
         pushed = trusted * scores[Statistic.SHIFT] > FAR and run.length < 4 * FIRST_REVIEW
-        broad = run.memory * (1 + scratch.figures[Statistic.SIZE]) > ODD * verdict.bulk
-        troubled = run.score > FAR or (
-            verdict.own > 1 and (broad or trusted * lasting > max(FAR, 0.85 * run.highest))
-        )
+        broad = run.memory * (1 + scratch.figures[Statistic.SIZE]) > CALM_SIZE * verdict.bulk
+        rising = trusted * lasting > max(FAR, 0.85 * run.highest)
+        troubled = run.score > FAR or (verdict.own > 1 and (broad or rising))
         _go_on(model, scratch, limits, pushed or troubled)
     if run.length and not run.grace:
         verdict.false_per_week = 10 ** (chances - strength)
@@ -59,19 +59,16 @@ def weigh(model: Model, scratch: Scratch, limits: Limits) -> None:
 @kernel
 def _strength(model: Model, scratch: Scratch, chances: float) -> float:
     """The strongest of one row, a few rows, a long run and one feature, on the scale of a score."""
-    run, verdict = model.run[0], scratch.verdict[0]
+    run, scores, verdict = model.run[0], scratch.scores, scratch.verdict[0]
     one = BELIEF * (1 - MEMORY_DOUBT * run.memory) * verdict.own
-    few = (BELIEF + (1 - BELIEF) * run.memory) * scratch.scores[Statistic.SIZE]
+    few = (BELIEF + (1 - BELIEF) * run.memory) * scores[Statistic.SIZE]
     broad = chances + BROAD_SLOPE * (verdict.breadth / verdict.bulk - BROAD)
     alone = run.learned / (run.learned + OWN_TAIL) / max(run.known, 1)
     few += BY_BREADTH * run.memory * (1 - alone) * (broad - few)
     # A level that lags by a fraction of a spread is certain in the end, but no incident.
-    shift = (
-        scratch.scores[Statistic.SHIFT]
-        * min(max(verdict.push, 0.0) / min(0.3 + run.known / 8, 3.0), 1.0) ** 2
-    )
-    many = max(shift, scratch.scores[Statistic.STILLNESS], run.evidence)
-    many *= SLOW_BELIEF * (1 - MEMORY_DOUBT * run.swing)
+    effect = min(max(verdict.push, 0.0) / min(0.3 + run.known / 8, 3.0), 1.0) ** 2
+    many = max(effect * scores[Statistic.SHIFT], scores[Statistic.STILLNESS], run.evidence)
+    many *= BELIEF * (1 - MEMORY_DOUBT * run.swing)
     # Runs of n flags are at least n times rarer than flags, however much rows remember.
     many = max(many, run.memory * (FAR + np.log10(run.far_rows + 1e-9)) * (run.far_rows > STREAK))
     strength, trust = max(one, few), run.learned / TRUST_ROWS

@@ -164,7 +164,7 @@ class Fleet:
                     batch.end_episode(model)
                     run["due"] = 0
                 if due & (Due.REFIT | Due.ADOPT):
-                    fit = [array.copy() for array in (model.run, *model[-6:])]
+                    fit = [array.copy() for array in saving.fitted(model)]
                     refit(model, rng)
                 if due & Due.REVIEW and run["length"]:
                     review(model, self.settings.min_share, rng)
@@ -173,7 +173,7 @@ class Fleet:
                 elif run["pace"] > 0 and not model.seasons["step"][FOUND]:
                     periods.start_search(model, rng)
         except np.linalg.LinAlgError:
-            for array, before in zip((model.run, *model[-6:]), fit or (), strict=False):
+            for array, before in zip(saving.fitted(model), fit or (), strict=False):
                 array[:] = before
             run["fresh"] = 0
             return False

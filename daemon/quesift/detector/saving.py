@@ -19,6 +19,11 @@ _PARTIAL = ("window", "outlying", "admitted", "recent", "history")
 _NOT_A_MODEL = "the arrays are not a whole model"
 
 
+def fitted(model: Model) -> list[np.ndarray]:
+    """The arrays that a refit writes."""
+    return [model.run, model.tails, *(getattr(model, name) for name in _FITS)]
+
+
 def to_arrays(model: Model) -> dict[str, np.ndarray]:
     """Views of the live model. What it has never filled is left out."""
     run = model.run[0]

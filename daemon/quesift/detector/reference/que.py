@@ -41,9 +41,8 @@ def fit_lean(model: Model, rows: np.ndarray, normal: np.ndarray, rng: np.random.
     scores = squared_lengths(normal @ model.basis[RANK:].T)
     scores = np.sort(np.sqrt(scores + run["que_identity"] * usual))
     run["que_middle"] = middle = scores[len(scores) // 2]
-    run["que_spread"] = max(scores[len(scores) * 9 // 10] - middle, 0.05 * middle + 1e-3)
-    leans = (scores - middle) / run["que_spread"]
-    # The guess is wide enough to take in a small mode.
-    calibration.start(
-        model, Statistic.LEAN, max(leans[-1 - len(leans) // 100] / 2, 0.8), 4.0, leans
-    )
+    decile, percentile = scores[[len(scores) * 9 // 10, -1 - len(scores) // 100]] - middle
+    # The spread and the guess are wide enough to take in a small mode.
+    run["que_spread"] = spread = max(decile, percentile / 4, 0.05 * middle + 1e-3)
+    guess = max(percentile / spread / 2, 0.8)
+    calibration.start(model, Statistic.LEAN, guess, 4.0, (scores - middle) / spread)
