@@ -27,6 +27,16 @@ def test_a_daily_wave_is_quiet_and_a_night_level_at_noon_is_not(pace):
     assert verdicts.anomaly[(t > 2 * DAY) & (t < 20 * DAY)].mean() < 0.005
 
 
+@pytest.mark.parametrize("pace", [60, 120])
+def test_a_fleet_that_starts_at_any_hour_is_not_paged_by_its_first_wave(pace):
+    paged = 0
+    for hour in range(24):
+        t = hour * HOUR + np.arange(0, 2 * DAY, pace)
+        usual = [200, 18, 78] + wave(t)[:, None] * [800, 40, 32]
+        paged += len(pages(judge(usual * (1 + 0.03 * clean("gaussian", len(t), 3, hour)), at(t))))
+    assert paged <= 2
+
+
 def test_weekends_are_learned():
     t = np.arange(0, 35 * DAY, 300)
     verdicts = judge(requests(t, weekend=0.35), at(t))

@@ -48,7 +48,8 @@ def weigh(model: Model, scratch: Scratch, limits: Limits) -> None:
         # Rows that are each ordinary may yet be a flood, which the first reviews will find.
         pushed = trusted * scores[Statistic.SHIFT] > FAR and run.length < 4 * FIRST_REVIEW
         broad = run.memory * (1 + scratch.figures[Statistic.SIZE]) > CALM_SIZE * verdict.bulk
-        rising = trusted * lasting > max(FAR, 0.85 * run.highest)
+        # Evidence that is ebbing shows trouble only while the rows still push.
+        rising = trusted * lasting > max(FAR, 0.85 * run.highest * (verdict.push < 1))
         troubled = run.score > FAR or (verdict.own > 1 and (broad or rising))
         _go_on(model, scratch, limits, pushed or troubled)
     if run.length and not run.grace:

@@ -32,7 +32,7 @@ _CALIBRATED = Statistic.LEAN.value
 @kernel
 def learn(model: Model, scratch: Scratch, limits: Limits, time: float) -> None:
     run, own = model.run[0], scratch.verdict[0].own
-    young, lasting = run.learned < YOUNG, run.length > 1 + BRIEF * run.memory
+    young, lasting = run.learned < YOUNG or run.first_day, run.length > 1 + BRIEF * run.memory
     far = run.score > (YOUNG_FAR if young else FAR)
     run.far_share += (far - run.far_share) / YOUNG
     held = _is_held(run, scratch, far, young) and lasting

@@ -132,7 +132,7 @@ _EPISODE = (
     "length calm ordinary middling alongside next_review regimes last_regime grace turned pushing"
     " flooded"
 )
-_CLOCK = "time clock pace gap summer summer_early summer_none summer_late"
+_CLOCK = "time clock pace gap first_day summer summer_early summer_none summer_late"
 _EVIDENCE = (
     "score energy breadth evidence highest far_share far_rows patience"
     " began trial_began trial_length usual_pace"

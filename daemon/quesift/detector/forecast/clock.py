@@ -8,9 +8,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from quesift.detector.compiled import kernel
+from quesift.detector.model import Due
 
 LONGEST_STEP = 60.0
 PACE_SPAN = 64
+SLOW = 10.0
+"""At this many seconds a row, a daily wave outruns the level until it has been seen once."""
 _QUARTER_HOUR = 900
 _FURTHEST = 1e12
 
@@ -59,3 +62,5 @@ def tick(run: Any, time: float) -> None:
     run.gap = max(run.gap * (1 - 1 / PACE_SPAN**2), step)
     run.clock += step
     run.pace += (step - run.pace) / min(run.stamps - 1, PACE_SPAN)
+    run.due |= Due.REFIT.value * (run.first_day > 0 and run.clock >= 86_400 and run.refits > 0)
+    run.first_day = run.pace >= SLOW and run.clock < 86_400

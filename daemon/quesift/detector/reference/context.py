@@ -35,7 +35,7 @@ def measure(model: Model, scratch: Scratch, frozen: bool) -> None:
         # A feature is measured against its own record, which no noisy neighbour raises.
         surge = min(abs(f[F.SURGE, j]), abs(scratch.point[j]))
         novelty = max(novelty, surge / (f[F.RECORD, j] + LEAST_RECORD))
-    scratch.figures[Statistic.STILLNESS] = np.log(stillest) / 2
+    scratch.figures[Statistic.STILLNESS] = 0.6 * np.log(stillest)
     scratch.verdict[0].novelty = novelty
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from quesift.detector import calibration
 from quesift.detector.model import CENTRES, RANK, F, Model, Statistic, V
 from quesift.detector.reference.distance import GROUP, distances, points
+from quesift.detector.reference.memory import memory
 from quesift.detector.reference.que import fit_lean, whiten
 from quesift.detector.reference.scaling import fit_scaling
 from quesift.robust import top_eigenpairs
@@ -136,7 +137,7 @@ def _fit_shift(
 def _guess_tails(model: Model, usual: np.ndarray) -> None:
     """From the distances of held rows, less the typical one."""
     run, width = model.run[0], model.features.shape[1]
-    spread, wider = max(2 * _ranked(usual, 0.75), GUESSED_SPREAD), 1 + run["memory"]
+    spread, wider = max(2 * _ranked(usual, 0.75), GUESSED_SPREAD), 1 + memory(run["likeness"])
     calibration.start(model, Statistic.DISTANCE, spread, GUESS, usual)
     mass = GUESS + SIZE_GUESS * run["memory"]
     calibration.start(model, Statistic.SIZE, GUESSED_SPREAD / width**0.25, mass)

@@ -7,7 +7,7 @@ from quesift.detector.forecast.level import leaned_on
 from quesift.detector.model import RECENT, F, Model
 from quesift.detector.reference.distance import KNEE, points
 
-LAG, SLOW = 31, 10.0
+LAG = 31
 ALIKE = 0.15
 """Rows may be this alike by chance, or through a few wandering features. A tenth more is full."""
 
@@ -49,9 +49,8 @@ def fit_memory(model: Model) -> None:
         rate = 1 / min(run["refits"] + 1, 3)
         run["likeness"] += (alike - run["likeness"]) * rate
         f[F.WANDER] += (wander - f[F.WANDER]) * rate
-    run["memory"] = run["swing"] = memory(run["likeness"])
-    # No forecast leaves a seasonal stream the same at all hours, and on a slow stream's first day
-    # nothing tells a daily wave from a change.
-    first_day = run["pace"] >= SLOW and run["clock"] < 86_400
-    if first_day or (model.seasons["known"].any() and leaned_on(model).any()):
+    # On a slow stream's first day, a calm night says nothing about the morning.
+    run["memory"] = run["swing"] = max(memory(run["likeness"]), run["first_day"])
+    # No forecast leaves a seasonal stream the same at all hours.
+    if model.seasons["known"].any() and leaned_on(model).any():
         run["swing"] = 1
