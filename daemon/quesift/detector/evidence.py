@@ -89,9 +89,10 @@ def _go_on(model: Model, scratch: Scratch, limits: Limits, troubled: bool) -> No
         settled = run.regimes or run.length > LONGEST_REVIEW
         run.next_review += min(run.next_review, LONGEST_REVIEW if settled else RECENT)
     run.calm = 0 if troubled else run.calm + 1
+    run.calm_since = run.clock if troubled or run.length == 1 else run.calm_since
     # The longer the trouble has gone on, the longer a lull it may have.
     lull = CALM_ROWS + min(run.length - run.calm, 2 * RECENT) / 4
-    if run.calm >= lull or run.calm * run.pace >= CALM_SECONDS:
+    if run.calm >= lull or run.clock - run.calm_since >= CALM_SECONDS:
         end(model)
     else:
         consider(model, scratch, limits)

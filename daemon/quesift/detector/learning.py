@@ -48,7 +48,9 @@ def learn(model: Model, scratch: Scratch, limits: Limits, time: float) -> None:
         views.learn_motion(model, scratch)
         if run.refits:
             _learn_tails(model, scratch)
-        if run.records >= LAST and (young or not (far and lasting)):
+        # A wild row among independent ones must not even widen a spread.
+        wild = own > YOUNG_FAR and not run.memory
+        if run.records >= LAST and (young or not (wild or (far and lasting))):
             window.admit(model, scratch.views, limits.span, far and own > FAR + 2 * run.memory)
     views.keep(model, scratch)
     level.begin(model, scratch)

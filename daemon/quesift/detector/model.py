@@ -135,7 +135,7 @@ _EPISODE = (
 _CLOCK = "time clock pace gap first_day summer summer_early summer_none summer_late"
 _EVIDENCE = (
     "score energy breadth evidence highest far_share far_rows patience"
-    " began trial_began trial_length usual_pace"
+    " calm_since began trial_began trial_length usual_pace"
 )
 _FITTED = (
     "likeness memory swing independence rest typical swell reach usual_length usual_push"
