@@ -28,7 +28,7 @@ def write_fleet(history: Path, known: Path) -> None:
     """Four weeks of hosts that are busy by day and quieter at weekends."""
     rng, hosts, incidents = np.random.default_rng(0), {}, []
     day = 0.5 - 0.5 * np.cos(2 * np.pi * (TIMES.hour + TIMES.minute / 60 - 3) / 24)
-    load = 0.25 + 0.75 * day.to_numpy() * np.where(TIMES.dayofweek >= 5, 0.6, 1)
+    load = 0.25 + 0.75 * day.to_numpy() * np.where(TIMES.day_of_week >= 5, 0.6, 1)
     for host in HOSTS:
         usual = {"requests": 900 * load, "cpu": 8 + 50 * load, "latency_ms": 70 + 40 * load}
         noise = rng.normal(1, 0.035, (len(TIMES), len(usual)))
