@@ -135,6 +135,8 @@ class LibrdkafkaCluster(LibrdkafkaClient, BaseCluster):
         return {name: entry.value for name, entry in entries.items() if entry.value is not None}
 
     def _bounds(self, partition: Partition) -> Bounds:
+        # The library would go on asking the leader that it knew, for minutes after an election.
+        self._admin.list_topics(partition.topic, self._settings.timeout)
         start, end = (
             self._ask(
                 self._admin.list_offsets,
