@@ -2,10 +2,13 @@
 
 import json
 from collections import Counter
+from itertools import islice
 
 from xxhash import xxh3_64_intdigest
 
 from tests.support.scene import orphans
+
+_EXAMPLES = 5
 
 
 def _result(message):
@@ -25,15 +28,38 @@ def _incident(message):
 
 
 def published(group):
-    """Yields the identity of each message that readers see, and a hash of all its content."""
+    """Yields the identity of each message that readers see, and all its content."""
     for topic, identify in {
         "results": _result,
         "rejected": _dead_letter,
         "incidents": _incident,
     }.items():
         for message in group.wire.scan(f"{group.name}.{topic}"):
-            content = repr((message.key(), message.value(), message.headers()))
-            yield identify(message), xxh3_64_intdigest(content.encode())
+            yield identify(message), (message.key(), message.value(), message.headers())
+
+
+def digests(group):
+    """The long test's messages would not fit in memory whole."""
+    return {identity: _digest(content) for identity, content in published(group)}
+
+
+def _digest(content):
+    return xxh3_64_intdigest(repr(content).encode())
+
+
+def _fields(identity, content):
+    key, value, headers = content
+    body = {"value": value} if identity[0] == "rejected" else json.loads(value)
+    return body | {"Kafka key": key, "Kafka headers": headers}
+
+
+def _differences(found, undisturbed):
+    """For each message, the fields that differ: (undisturbed, found). None is an absent one."""
+    right = {identity: content for identity, content in published(undisturbed) if identity in found}
+    for identity, content in found.items():
+        due, got = (_fields(identity, c) if c else {} for c in (right.get(identity), content))
+        pairs = {name: (due.get(name), got.get(name)) for name in due | got}
+        yield identity, {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def compacted_chunks(group):
@@ -44,19 +70,24 @@ def compacted_chunks(group):
     return len(deleted - present)
 
 
-def audit(group, expected):
+def audit(group, undisturbed, expected):
     """Counts. Duplicates are allowed at least once, but each copy must be the same."""
-    seen, differing = Counter(), 0
+    seen, differing, examples = Counter(), 0, {}
     for identity, content in published(group):
         seen[identity] += 1
-        differing += expected.get(identity) != content
+        if expected.get(identity) != _digest(content):
+            differing += 1
+            if len(examples) < _EXAMPLES:
+                examples[identity] = content
+    missing = expected.keys() - seen.keys()
+    examples |= dict.fromkeys(islice(missing, _EXAMPLES))
     sent = sum(1 for _ in group.wire.scan(f"{group.name}.results", "read_uncommitted"))
     logs = "".join(path.read_text() for path in group.folder.glob("*.log"))
     return {
         "faults": group.faults.total(),
         **group.faults,
         **Counter(identity[0] for identity in seen),
-        "missing": len(expected.keys() - seen.keys()),
+        "missing": len(missing),
         "differing": differing,
         "duplicates": seen.total() - len(seen),
         "aborted": sent - sum(n for identity, n in seen.items() if identity[0] == "results"),
@@ -64,6 +95,7 @@ def audit(group, expected):
         "rewinds": logs.count("Going back to the last commit"),
         "compacted": compacted_chunks(group),
         "orphans": orphans(group.wire, group.name, group.commits()),
+        "examples": dict(_differences(examples, undisturbed)) if examples else {},
     }
 
 

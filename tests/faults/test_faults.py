@@ -2,10 +2,12 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import product
 
 import pytest
 
+from quesift.transport.interface import Partition
 from tests.faults.audit import passed
 from tests.faults.cluster import private_cluster
 from tests.faults.trial import DELIVERIES, trial
@@ -13,6 +15,7 @@ from tests.support.kafka import CLIENTS
 from tests.support.replica import eventually
 from tests.support.scene import Scene, metric, turn_until
 from tests.support.traffic import traffic
+from tests.support.transport import Session
 from tests.support.wire import Wire
 
 
@@ -25,11 +28,21 @@ def cluster(tmp_path_factory):
 def test_every_kind_of_fault_leaves_the_results_of_an_undisturbed_run(cluster, tmp_path):
     cases = [*product(CLIENTS, DELIVERIES), ("librdkafka", "at_least_once", "5s")]
     report = trial(cluster, tmp_path, cases, 20_000, 6, seed=0)
-    for (_, delivery, *bucket), counts in report.items():
-        assert passed(counts, delivery), str(report)
+    for (client, delivery, *bucket), counts in report.items():
+        assert passed(counts, delivery), f"{client} {delivery} {bucket}: {counts}"
         assert all(counts[name] for name in ("kill", "pause", "join", "leave", "broker")), report
         assert counts["restores"] >= 3
         assert bucket or counts["compacted"] > 0
+
+
+def test_offsets_can_be_listed_as_soon_as_a_restarted_broker_is_back(cluster):
+    partition = Partition(Wire(cluster.servers).topic(), 0)
+    with ExitStack() as stack:
+        kafka = {"bootstrap_servers": cluster.servers}
+        sessions = [Session(stack, kafka | {"client": client}) for client in CLIENTS]
+        before = [session.cluster.bounds(partition) for session in sessions]
+        cluster.restart(crash=False)
+        assert [session.cluster.bounds(partition) for session in sessions] == before
 
 
 def test_a_frozen_broker_holds_the_daemon_back_until_it_thaws(cluster, client, monkeypatch, caplog):

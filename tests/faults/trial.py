@@ -8,7 +8,7 @@ import time
 from contextlib import ExitStack
 from itertools import islice
 
-from tests.faults.audit import audit, compacted_chunks, published
+from tests.faults.audit import audit, compacted_chunks, digests
 from tests.faults.group import FAULTS, INPUT, PARTITIONS, Group
 from tests.support.traffic import is_bad, traffic, with_metrics
 from tests.support.wire import Wire
@@ -90,19 +90,19 @@ def trial(cluster, folder, cases, records, faults, seed, say=lambda text: None):
             each.kill()
             each.faults["kill"] += 1
             each.start()
-        undisturbed = [
-            group(f"undisturbed-{bucket}", "librdkafka", "at_least_once", bucket)
+        undisturbed = {
+            bucket: group(f"undisturbed-{bucket}", "librdkafka", "at_least_once", bucket)
             for bucket in {each.bucket for each in groups}
-        ]
-        _feed_and_catch_up(feed, [*groups, *undisturbed])
-        for each in [*groups, *undisturbed]:
+        }
+        _feed_and_catch_up(feed, [*groups, *undisturbed.values()])
+        for each in [*groups, *undisturbed.values()]:
             each.stop()
-    expected = {each.bucket: dict(published(each)) for each in undisturbed}
+    expected = {bucket: digests(each) for bucket, each in undisturbed.items()}
     for bucket, messages in expected.items():
         assert {identity[0] for identity in messages} == {"results", "rejected", "incidents"}
         assert bucket or {each for each in messages if each[0] != "incidents"} == feed.due
     total = {"records": feed.offset * PARTITIONS}
-    counts = (total | audit(each, expected[each.bucket]) for each in groups)
+    counts = (total | audit(g, undisturbed[g.bucket], expected[g.bucket]) for g in groups)
     return dict(zip(cases, counts, strict=True))
 
 

@@ -13,12 +13,11 @@ HERE = Partition("in", 2)
 
 
 class Rig:
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, stream, age=1000):
         self.clock, self.events, self.answering = Clock(), [], True
-        wall = SimpleNamespace(monotonic=self.clock, time=lambda: START / 1000 + 1000)
+        wall = SimpleNamespace(monotonic=self.clock, time=lambda: START / 1000 + age)
         monkeypatch.setattr("quesift.service.vigil.time", wall)
-        self.stream = Stream(make_settings())
-        self.stream.send(readings(500))
+        self.stream = stream
         self.owned, self.consumer = {}, SimpleNamespace(connected=True, lag=lambda: {HERE: 0})
         self.vigil = Vigil(
             self.owned, self, self.consumer, lambda o: self.events.extend(o.incidents)
@@ -42,7 +41,9 @@ class Rig:
 
 @pytest.fixture
 def rig(monkeypatch):
-    return Rig(monkeypatch)
+    stream = Stream(make_settings())
+    stream.send(readings(500))
+    return Rig(monkeypatch, stream)
 
 
 def test_a_quiet_partition_is_silent_once_no_record_is_waiting(rig):
@@ -77,3 +78,25 @@ def test_an_outage_that_is_noticed_late_is_excused_whole(rig, regrouped):
     rig.stream.results += [None] * 83  # The source lost these, and Kafka dates a record a second.
     rig.stream.send(records)
     assert rig.events + rig.stream.incidents == []
+
+
+@pytest.mark.parametrize("trouble", ["outage", "stall", "lull"])
+def test_the_wall_clock_changes_no_incident_of_old_records(monkeypatch, trouble):
+    records = [{"host": "ab"[n % 2 and n < 300], "x": n % 7} for n in range(600)]
+    calm, troubled = (Stream(make_settings(input={"entity": "host"})) for _ in range(2))
+    calm.send(records)
+    troubled.send(records[:320])
+    rig = Rig(monkeypatch, troubled, age=7 * 86400)
+    rig.turn_for(1)
+    rig.consumer.connected = trouble != "outage"
+    if trouble == "stall":
+        rig.clock.now += 100
+    else:
+        rig.turn_for(100)
+    rig.consumer.connected = True
+    rig.turn_for(1)
+    rig.take_up()
+    rig.turn_for(1)
+    troubled.send(records[320:])
+    assert [(event["kind"], event["entity"]) for event in calm.incidents] == [("silence", "b")]
+    assert rig.events + troubled.incidents == calm.incidents

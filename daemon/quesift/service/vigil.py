@@ -70,14 +70,14 @@ class Vigil:
             self._lost = False
             # There is no telling when it began, so all of the quiet is excused.
             for heard in self._heard.values():
-                heard.owned.scorer.incidents.silences.excuse(max(away, now - heard.steps.since))
+                _excuse(heard.owned, max(away, now - heard.steps.since))
 
     def _take_up(self, now: float) -> None:
         self._heard = {p: h for p, h in self._heard.items() if self._owned.get(p) is h.owned}
         for partition in self._owned.keys() - self._heard.keys():
             heard = self._heard[partition] = _Heard(self._owned[partition])
             if now - self._back < _REGROUPING_SECONDS:
-                heard.owned.scorer.incidents.silences.excuse(self._outage)
+                _excuse(heard.owned, self._outage)
 
     def tick(self) -> None:
         """Tell each quiet partition's scorer how long it has been quiet, if anything is due."""
@@ -91,7 +91,7 @@ class Vigil:
             idle = heard.steps.unchanged_for(scorer.incidents.silences.steps, now)
             quiet = min(heard.offset.unchanged_for(owned.offset, now), now - self._back)
             settled = lags.get(partition) == 0 and not owned.due
-            due = scorer.incidents.silences.overdue(idle) is not None or (
+            due = scorer.incidents.silences.overdue(idle, time.time()) is not None or (
                 scorer.buckets and scorer.buckets.overdue(quiet)
             )
             if settled and due and self._answers(partition, owned, idle):
@@ -107,6 +107,10 @@ class Vigil:
             self._cluster.bounds(partition)
             if time.monotonic() - began < _ANSWER_SECONDS:
                 return True
-        owned.scorer.incidents.silences.excuse(idle)
+        _excuse(owned, idle)
         self._back = time.monotonic()
         return False
+
+
+def _excuse(owned: Owned, seconds: float) -> None:
+    owned.scorer.incidents.silences.excuse(seconds, time.time())

@@ -171,13 +171,15 @@ def test_the_end_of_an_old_backlog_is_not_silence():
     stream = stream_of()
     stream.send(two_hosts(0, 600))
     assert tick(stream, 600, 7 * DAY) == []
+    stream.send([record for _, record in sent("a", every(10, 600, 900))])
+    assert told(stream.incidents) == [("b", "open")]
 
 
 @pytest.mark.parametrize("buffered", [False, True])
 def test_an_outage_of_kafka_is_nobodys_silence(buffered):
     stream = stream_of()
     stream.send(two_hosts(0, 600))
-    stream.scorer.incidents.silences.excuse(HOUR)
+    stream.scorer.incidents.silences.excuse(HOUR, START / 1000 + 600 + HOUR)
     assert tick(stream, HOUR + 10, HOUR + 610) == []
     if buffered:
         stream.send(sorted(two_hosts(600, 600 + HOUR), key=lambda record: record["host"]))

@@ -117,9 +117,8 @@ class Incidents:
     def tick(self, idle: float, now: float, names: Names) -> list[Incident]:
         """The events of a partition that has had no record for `idle` seconds until `now`."""
         events = []
-        while (slot := self.silences.overdue(idle)) is not None:
-            if not self.silences.retire_if_long_gone(slot, now):
-                events += self._miss(slot, names[slot], self.silences.after(idle, now))
+        while (slot := self.silences.overdue(idle, now)) is not None:
+            events += self._miss(slot, names[slot], self.silences.after(idle, now))
         return events
 
     def close(self, slot: int, closed_by: ClosedBy) -> list[Incident]:

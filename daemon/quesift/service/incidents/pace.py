@@ -146,16 +146,19 @@ def soonest(pace: Any) -> int:
 
 @entry(SOURCE)
 def find_overdue(
-    paces: NDArray[Any], clocks: NDArray[Any], now: int, time: int, sender: int
+    paces: NDArray[Any], clocks: NDArray[Any], now: int, time: int, sender: int, oldest: int
 ) -> int:
     """The first slot, other than the sender's, for which something is due. -1 if there is none.
 
     With a sender of -1 the whole partition is quiet, which leaves its anomaly incidents open.
+    A silence that fell due before `oldest` is no news.
     """
     due = due_time = NEVER
     for slot in range(len(paces)):
         pace = paces[slot]
         if pace.records == 0 or slot == sender:
+            continue
+        if pace.stage == Stage.SENDING and pace.time + pace.wait < oldest:
             continue
         wait = (soonest(pace) if sender >= 0 else pace.wait) + pace.grace
         if now <= pace.heard + wait:

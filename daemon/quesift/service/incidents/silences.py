@@ -58,32 +58,33 @@ class Silences:
     def forget(self, slot: int) -> None:
         self.paces[slot], self._gaps[slot] = np.zeros((), PACE), np.zeros((), GAPS)
 
-    def excuse(self, seconds: float) -> None:
-        """Kafka could not be heard for the last so many seconds, which is nobody's silence."""
+    def excuse(self, seconds: float, now: float) -> None:
+        """Kafka could not be heard for so many seconds until `now`, which is nobody's silence.
+
+        It explains no gap in older records. Those within a day may be live, in another time zone.
+        """
+        if self.paces["time"].max(initial=0) < milliseconds(now - seconds) - DAY:
+            return
         grace = self.paces["grace"]
         sending = (self.paces["records"] > 0) & (self.paces["stage"] == Stage.SENDING)
         np.maximum(grace, milliseconds(seconds), out=grace, where=sending)
 
-    def overdue(self, idle: float) -> int | None:
-        """A slot for which something is due, now that the partition has been quiet for so long."""
+    def overdue(self, idle: float, now: float) -> int | None:
+        """A slot for which something is due, as the partition has been quiet for `idle` seconds.
+
+        The end of an old backlog is no news, and is left for the next records to judge.
+        """
         clock, later = self.clocks[0], milliseconds(idle)
         if clock.now == NO_TIME:
             return None
-        slot = find_overdue(self.paces, self.clocks, clock.now + later, clock.time + later, -1)
+        times, oldest = (clock.now + later, clock.time + later), milliseconds(now) - self._retire
+        slot = find_overdue(self.paces, self.clocks, *times, -1, oldest)
         return slot if slot >= 0 else None
 
     def after(self, idle: float, now: float) -> Position:
         """Where the partition stands when it has been quiet for `idle` seconds until `now`."""
         clock = self.clocks[0]
         return Position(int(clock.offset), int(clock.time) + milliseconds(idle), milliseconds(now))
-
-    def retire_if_long_gone(self, slot: int, now: float) -> bool:
-        """The end of an old backlog is no news."""
-        pace = self.paces[slot]
-        gone = pace.stage == Stage.SENDING and now * 1000 > pace.time + pace.wait + self._retire
-        if gone:
-            self._set_stage(slot, Stage.RETIRED)
-        return bool(gone)
 
     def be_patient(self, slot: int, patient: bool) -> None:
         """While an entity has an anomaly incident, its absence falls due for that too."""

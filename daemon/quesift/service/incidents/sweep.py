@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from quesift.detector.compiled import entry, kernel
 from quesift.records.times import NO_TIME
 from quesift.service.incidents.pace import (
+    NEVER,
     SOURCE,
     Limits,
     Stage,
@@ -66,7 +67,7 @@ def _sweep(
             if is_ordinary_step(pace, time, limits.shortest):
                 clock.now = max(clock.now, time - pace.ahead)
             if clock.now > clock.due or time > clock.due_time:
-                overdue = find_overdue(paces, clocks, clock.now, time, slot)
+                overdue = find_overdue(paces, clocks, clock.now, time, slot, -NEVER)
                 if overdue >= 0:
                     return row, Stop.OVERDUE, overdue, Change.NONE
             hear(pace, clock, time, records.offset[row], limits)
