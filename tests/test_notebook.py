@@ -73,6 +73,18 @@ def test_any_usual_shape_of_frame_scores_alike(frame, result, reshape):
     assert data.equals(before)
 
 
+@pytest.mark.parametrize("timestamp", [None, "time"])
+def test_elapsed_times_are_times(frame, result, timestamp):
+    start = frame.index[0]
+    data = frame.set_axis(frame.index - start)
+    data = data.reset_index() if timestamp else data
+    other = quesift.score(data, entity="host", timestamp=timestamp)
+    assert other.scores.index.equals(data.index)
+    assert list(other.value) == list(result.value)
+    [opened] = other.incidents["opened_timestamp"]
+    assert opened == result.incidents["opened_timestamp"][0] - start
+
+
 def test_rows_are_scored_in_time_order_and_come_back_in_their_own(frame, result):
     backward = quesift.score(frame[::-1], entity="host")
     np.testing.assert_array_equal(backward.scores["score"][::-1], result.scores["score"])

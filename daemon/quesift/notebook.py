@@ -36,6 +36,8 @@ _CELLS_AT_ONCE = 1 << 19
 _SOURCE = "the DataFrame"
 _ROW = "(row)"
 _STATUSES = pd.Index([kind.label for kind in Outcome])
+_ORIGIN = pd.Timestamp("2001-01-01", tz="UTC")
+"""What elapsed times count from."""
 _RANGES = ("value", "expected", "low", "high")
 
 
@@ -78,6 +80,9 @@ def score(
     given = {**(settings or {}), **{key: name for key, name in named.items() if name is not None}}
     chosen = _settings(config, given)
     frame, when = _with_labels(data, chosen)
+    elapsed = when is not None and when in frame and frame[when].dtype.kind == "m"
+    if elapsed:
+        frame[when] += _ORIGIN
     dated = [cells for _, cells in frame.items() if cells.dtype.kind == "M"]
     local = dated[-1].dt.tz if dated else None
     if when:
@@ -102,7 +107,7 @@ def score(
     if not replay.summary.scored:
         log.warning("%s", replay.summary.why_nothing_was_scored())
 
-    clock = _Clock(zone(plan.settings.input.timezone), local)
+    clock = _Clock(zone(plan.settings.input.timezone), local, elapsed)
     tables = [pd.concat(frames, ignore_index=True) for frames in zip(*parts, strict=True)]
     times, rows = tables[0].pop("timestamp"), tables[0].pop(_ROW).to_numpy(np.intp)
     if bucketed:
@@ -154,7 +159,7 @@ def _path(label: Hashable) -> str:
 
 def _dated(cells: "pd.Series[Any]") -> bool:
     if cells.dtype.kind != "O":
-        return cells.dtype.kind == "M"
+        return cells.dtype.kind in "Mm"
     first = cells.dropna().head(1).astype(str)
     return bool(first.str.match(r"\d{4}-\d\d-\d\d([T ]\d\d:|$)").any())
 
@@ -207,14 +212,17 @@ def _columns(outcomes: Outcomes) -> list[pd.DataFrame]:
 
 @dataclass(frozen=True, slots=True)
 class _Clock:
-    """Gives times back with a zone or without, as they came, so that the two compare."""
+    """Gives times back as they came, with a zone, without one or elapsed, so that they compare."""
 
     assumed: tzinfo
     given: tzinfo | None
+    elapsed: bool
 
-    def times(self, milliseconds: "pd.Series[Any]") -> pd.DatetimeIndex:
+    def times(self, milliseconds: "pd.Series[Any]") -> pd.DatetimeIndex | pd.TimedeltaIndex:
         stamps = milliseconds.astype("Int64").fillna(NO_TIME).to_numpy(np.int64)
         times = pd.DatetimeIndex(stamps.view("datetime64[ms]"), tz="UTC")
+        if self.elapsed:
+            return times - _ORIGIN
         if self.given:
             return times.tz_convert(self.given)
         return times.tz_convert(self.assumed).tz_localize(None)
