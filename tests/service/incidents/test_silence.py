@@ -74,18 +74,67 @@ def test_the_events_do_not_depend_on_batches_or_restarts():
     assert replay(*sources, size=37).incidents == whole
 
 
-def office_hours(days):
-    weekdays = (day * DAY for day in range(days) if day % 7 < 5)
-    return [t for day in weekdays for t in every(540, day + 9 * HOUR, day + 17 * HOUR)]
+MONDAY = (4 * DAY - START // 1000) % (7 * DAY)
+SERVER = sent("server", every(1800, MONDAY, MONDAY + 12 * DAY))
+OFFICE_HOURS = every(540, 9 * HOUR, 17 * HOUR)
+# One a minute at noon, and ever fewer towards 07:00 and 19:00.
+CUSTOMERS = (
+    np.sort(13 + np.arcsin(np.random.default_rng(0).uniform(-1, 1, 460)) * 12 / np.pi) * HOUR
+)
 
 
-@pytest.mark.parametrize("company", [[], sent("server", every(1800, 0, 10 * DAY))])
-def test_nights_and_weekends_are_learned_from_the_first_of_each(company):
-    times = [t for t in office_hours(10) if not 8 * DAY + 10.5 * HOUR < t < 8 * DAY + 16 * HOUR]
-    events = replay(sent("shop", times), company).incidents
-    opened = [seconds(e, "first") for e in events if e["event"] == "open"]
-    assert [t // DAY for t in opened[:-1]] == [0, 4]
-    assert opened[-1] == 8 * DAY + 10.5 * HOUR
+def on_weekdays(hours, first, last):
+    return [MONDAY + day * DAY + t for day in range(first, last) if day % 7 < 5 for t in hours]
+
+
+def beginnings(*sources, **output):
+    """Whose each silence is, and the day and hour of its last record."""
+    opened = (e for e in replay(*sources, **output).incidents if e["event"] == "open")
+    return [(e["entity"], *divmod((seconds(e, "first") - MONDAY) // HOUR, 24)) for e in opened]
+
+
+@pytest.mark.parametrize("company", [[], SERVER], ids=["alone", "in company"])
+@pytest.mark.parametrize("first", [0, 4])
+def test_a_timer_that_stops_at_night_is_reported_once_and_again_if_it_stops_by_day(company, first):
+    times = on_weekdays(OFFICE_HOURS, first, 12)
+    times = [t for t in times if not 8 * DAY + 10.5 * HOUR < t - MONDAY < 8 * DAY + 16 * HOUR]
+    assert beginnings(sent("shop", times), company) == [("shop", first, 16), ("shop", 8, 10)]
+
+
+@pytest.mark.parametrize("first", [0, 4])
+def test_traffic_that_tapers_off_has_no_first_night_or_weekend(first):
+    assert beginnings(sent("shop", on_weekdays(CUSTOMERS, first, 12)), SERVER) == []
+
+
+def test_one_that_tapered_off_is_missed_in_the_morning():
+    [opened, _] = replay(sent("shop", on_weekdays(CUSTOMERS, 0, 1)), SERVER).incidents
+    assert 7 < (seconds(opened, "opened") - MONDAY - DAY) / HOUR < 10
+
+
+def test_steady_random_traffic_that_stops_on_its_first_day_is_missed_at_once():
+    noon = CUSTOMERS[CUSTOMERS < 13 * HOUR]
+    [opened, _] = replay(sent("shop", on_weekdays(noon, 0, 1)), SERVER).incidents
+    assert (seconds(opened, "opened") - MONDAY) / HOUR < 15
+
+
+@pytest.mark.parametrize("lasts", [20 * MINUTE, 6 * HOUR])
+def test_a_burst_at_the_start_is_no_taper(lasts):
+    host = sent("host", every(0.01, MONDAY - 3, MONDAY) + every(MINUTE, MONDAY, MONDAY + lasts))
+    assert told(replay(host, SERVER[:20]).incidents) == [("host", "open")]
+
+
+@pytest.mark.parametrize(("last", "missed"), [(17, []), (15, [("new", 2, 14)])])
+def test_a_new_source_may_rest_when_the_older_ones_do(last, missed):
+    shops = [sent(name, on_weekdays(OFFICE_HOURS, 0, 4)) for name in "ab"]
+    first_day = on_weekdays(every(540, 9 * HOUR, last * HOUR), 2, 3)
+    new = sent("new", first_day + on_weekdays(OFFICE_HOURS, 3, 4))
+    found = beginnings(*shops, new, SERVER[:180])
+    assert found == [("a", 0, 16), ("b", 0, 16), *missed]
+
+
+def test_a_host_that_never_sleeps_is_missed_on_its_first_weekend():
+    host = sent("host", every(600, MONDAY, MONDAY + 5 * DAY))
+    assert beginnings(host, SERVER) == [("host", 4, 23)]
 
 
 @pytest.mark.parametrize("again", [5 * HOUR, DAY, 7 * DAY])

@@ -58,7 +58,7 @@ class Incidents:
     def __init__(self, settings: Settings, topic: str, partition: int, mutes: Mutes) -> None:
         source = Source(topic, partition)
         self._anomalies = Anomalies(settings, source)
-        self.silences = Silences(settings.output, source, mutes)
+        self.silences = Silences(settings, source, mutes)
 
     def _openings(self) -> list[dict[int, Incident]]:
         return [self._anomalies.openings, self.silences.openings]

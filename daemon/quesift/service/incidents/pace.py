@@ -5,7 +5,6 @@ partition's clock, which moves only by the ordinary steps that each entity takes
 would be fooled by a host whose clock is wrong, and the second by a file sorted by entity.
 """
 
-import math
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,11 +21,10 @@ LATEST = NEVER // 4
 """Times are cut to this, so that no sum of them overflows."""
 HOUR = 3_600_000
 DAY = 24 * HOUR
-_REMEMBERED = 16  # Enough for a week of nights and lunch hours.
 _PACES = 10
 _LONGEST_GAPS = 5
-_UNEVEN = 3  # Random arrivals soon have a gap of so many times the mean. A timer does not.
-_FEWEST_RECORDS = 30
+_RECENT = 16
+FEWEST_RECORDS = 30
 
 
 class Stage(IntEnum):
@@ -45,6 +43,8 @@ PACE = np.dtype(
         ("before", "i8"),  # The time of the record before that.
         ("ahead", "i8"),  # Of the partition's clock.
         ("usual", "f8"),  # The mean of its ordinary gaps.
+        ("briskest", "f8"),  # The least that this mean has been. 0 until it is known.
+        ("recent", "f8"),  # The mean of the last few, which no single one can lift much.
         ("longest", "f8"),  # Of its ordinary gaps, fading over a week.
         ("surprises", "f8"),  # Long gaps that no habit explained, fading likewise.
         ("wait", "i8"),  # How long after its latest record something falls due.
@@ -60,8 +60,6 @@ PACE = np.dtype(
     ],
     align=True,
 )
-GAPS = np.dtype([("start", "i8", _REMEMBERED), ("length", "i8", _REMEMBERED)])
-"""An entity's latest long gaps, the newest first."""
 CLOCK = np.dtype(
     [
         ("now", "i8"),
@@ -96,7 +94,7 @@ def allowance(pace: Any, shortest: int) -> int:
 def is_regular(pace: Any, shortest: int) -> bool:
     """Whether it has sent enough, for long enough, to be missed."""
     lived = pace.time - pace.born
-    return bool(pace.records >= _FEWEST_RECORDS and lived >= allowance(pace, shortest) // 4)
+    return bool(pace.records >= FEWEST_RECORDS and lived >= allowance(pace, shortest) // 4)
 
 
 @register_jitable
@@ -119,6 +117,10 @@ def hear(pace: Any, clock: Any, time: int, offset: int, limits: Limits) -> None:
         far_behind = time - pace.ahead < clock.now - allowed
         pace.ahead = time - clock.now if far_behind else min(pace.ahead, lead)
         pace.usual += (step - pace.usual) / min(pace.records, 100)
+        pace.recent += (min(step, 4 * max(pace.recent, pace.usual)) - pace.recent) / _RECENT
+        # The first hour may hold a burst of catching up.
+        if pace.records >= FEWEST_RECORDS and time - pace.born > HOUR:
+            pace.briskest = min(pace.briskest or pace.usual, pace.usual)
         # One that uploads in batches is away for longer than its records are apart.
         away = min(clock.now - pace.heard, clock.time - pace.time) - pace.grace
         fading = 1 - min(step / (7 * DAY), 0.005)
@@ -170,45 +172,3 @@ def find_overdue(
     if sender >= 0:
         clocks[0].due, clocks[0].due_time = due, due_time
     return -1
-
-
-def usual_return(pace: Any, gaps: Any, since: int) -> int:
-    """When an entity that stopped at `since` is back by its habits. `since` if it has none.
-
-    A habit is a gap at this time on any two days of the last fortnight. One, yesterday or on this
-    day of the week, is enough unless the entity is known to have sent through the turn before it.
-    """
-    starts, lengths = gaps["start"], gaps["length"]
-    leeway = np.minimum(lengths // 4, 3 * HOUR // 2)
-    days = (since - starts + leeway) // DAY
-    weekly = lengths >= DAY
-    days = np.where(weekly, days // 7 * 7, days)
-    returns = starts + days * DAY + lengths + leeway
-    fits = (lengths > 0) & (days > 0) & (days <= 14) & (returns > since)
-    second, longest = np.sort(np.where(fits, returns - since, 0))[-2:]
-    twice = since + min(longest, 2 * second)  # A short gap cannot vouch for a long one.
-    known_from = starts[-1] if lengths[-1] else pace.born
-    once = fits & ((days == 1) | (days % 7 == 0)) & (starts - days * DAY < known_from + leeway)
-    return int(returns[once].max(initial=twice))
-
-
-def learn_gap(pace: Any, gaps: Any, shortest: int) -> None:
-    """Remember a long gap, and allow more from now on if it shows the pace to be irregular.
-
-    A lone outage shows nothing of the kind, and must not hide the next.
-    """
-    start, length = int(pace.gap_start), int(pace.gap_length)
-    allowed, since_last = allowance(pace, shortest), abs(start - int(gaps["start"][0]))
-    pace.surprises *= math.exp(-since_last / (7 * DAY))
-    if start + length > usual_return(pace, gaps, start) + allowed:
-        young = pace.records <= _FEWEST_RECORDS or start - pace.born < allowed // 4
-        in_bursts = since_last < min(2 * length, DAY // 2) and length < 2 * gaps["length"][0]
-        uneven = pace.longest > _UNEVEN * pace.usual
-        if pace.records == 2 or in_bursts or (young and length <= HOUR):
-            pace.longest = max(pace.longest, length)
-        elif (uneven and length < 3 * allowed) or pace.surprises > 1.5:
-            pace.longest = max(pace.longest, min(length, allowed))
-        pace.surprises += not young
-    for name, value in (("start", start), ("length", length)):
-        gaps[name] = np.r_[value, gaps[name][:-1]]
-    pace.gap_length = 0

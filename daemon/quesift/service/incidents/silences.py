@@ -7,45 +7,44 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from quesift.records.times import NO_TIME
+from quesift.records.times import NO_TIME, zone
 from quesift.results.incident import ClosedBy, Incident
 from quesift.service.entities import with_room
 from quesift.service.incidents.events import Position, Source
 from quesift.service.incidents.pace import (
     CLOCK,
     DAY,
-    GAPS,
     NEVER,
     PACE,
     Limits,
     Stage,
     allowance,
     find_overdue,
-    learn_gap,
     milliseconds,
-    usual_return,
 )
+from quesift.service.incidents.rests import GAPS, expected_return, learn_gap
 from quesift.service.incidents.tables import columns, from_columns, new_table
 from quesift.service.mutes import Mutes
-from quesift.settings.output import OutputSettings
+from quesift.settings import Settings
 from quesift.state.snapshot import Part
 
 _USUAL_SHORTEST = 60.0
 
 
 class Silences:
-    def __init__(self, settings: OutputSettings, source: Source, mutes: Mutes) -> None:
+    def __init__(self, settings: Settings, source: Source, mutes: Mutes) -> None:
+        output, self._zone = settings.output, zone(settings.input.timezone)
         self.has_moved: Callable[[int, int], bool] = lambda since, allowed: False
         """Whether an entity that stopped at this time has gone to another partition."""
-        reporting = settings.silence_after < math.inf
-        shortest = milliseconds(settings.silence_after if reporting else _USUAL_SHORTEST)
+        reporting = output.silence_after < math.inf
+        shortest = milliseconds(output.silence_after if reporting else _USUAL_SHORTEST)
         self.limits = Limits(shortest, shortest if reporting else NEVER)
         self.openings: dict[int, Incident] = {}
         self.paces, self._gaps, self.clocks = new_table(PACE), new_table(GAPS), new_table(CLOCK, 1)
         self.clocks[0].now = NO_TIME
         self._source, self._mutes = source, mutes
-        self._retire = milliseconds(settings.silence_retire)
-        self._patience = milliseconds(settings.incident_silence)
+        self._retire = milliseconds(output.silence_retire)
+        self._patience = milliseconds(output.incident_silence)
 
     @property
     def steps(self) -> int:
@@ -104,7 +103,7 @@ class Silences:
         if pace.stage == Stage.SILENT:
             return "silence"
         since, allowed = int(pace.time), allowance(pace, self.limits.report_after)
-        by_habit = min(usual_return(pace, self._gaps[slot], since) - since + allowed, NEVER)
+        by_habit = min(self._expected_return(slot, since) - since + allowed, NEVER)
         if by_habit > pace.wait:
             pace.wait = by_habit
         elif self.has_moved(since, allowed):
@@ -128,18 +127,19 @@ class Silences:
 
     def end_gap(self, slot: int, entity: str | None, position: Position) -> list[Incident]:
         """Learn from a long gap. One that nobody witnessed is told now that it is over."""
-        pace, gaps, events = self.paces[slot], self._gaps[slot], []
+        pace, events = self.paces[slot], []
         first = Position(int(pace.gap_offset), int(pace.gap_start))
         end = Position(int(pace.offset), int(pace.time), position.written)
         allowed = allowance(pace, self.limits.report_after)
+        back = self._expected_return(slot, first.time)
         if (
             pace.gap_unreported
-            and end.time > usual_return(pace, gaps, first.time) + allowed
+            and end.time > back + allowed
             and not self._is_muted(entity, end, allowed)
         ):
             opening = self._source.opening("silence", entity, first, position, 1)
             events = [opening, _ended(opening, end)]
-        learn_gap(pace, gaps, self.limits.shortest)
+        learn_gap(pace, self._gaps[slot], back, self.limits.shortest)
         return events
 
     def close(self, slot: int, closed_by: ClosedBy) -> list[Incident]:
@@ -158,6 +158,9 @@ class Silences:
         opened = opening.opened_timestamp or 0
         # Only the wall clock opens one later than the latest record, and it reads no backlog.
         return opened + self._retire if opened > latest else latest + int(2 * pace.longest)
+
+    def _expected_return(self, slot: int, since: int) -> int:
+        return expected_return(self.paces, self._gaps, slot, since, self._zone)
 
     def _is_muted(self, entity: str | None, when: Position, allowed: int) -> bool:
         """After a mute, an entity has its usual time to speak."""
