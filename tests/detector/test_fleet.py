@@ -1,5 +1,7 @@
 """Many models in one call, and what an operator or a release can do to one."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 
@@ -146,3 +148,20 @@ def test_a_step_that_is_accepted_at_the_edge_of_a_job_is_expected_as_it_is(minut
     after = models.process(np.zeros(600, int), rows[now:][:600], at(t[now:][:600]), ranges=True)
     assert abs(after.ranges.expected - rows[now:][:600])[[0, -1]].max() < 60
     assert after.anomaly.sum() <= 2
+
+
+def test_a_slot_with_no_model_is_refused():
+    models = trained()
+    models.remove(0)
+    with pytest.raises(ValueError, match="slots that have models"):
+        feed(models, clean("gaussian", 1, 4))
+
+
+def test_a_copy_of_a_detector_goes_on_by_itself():
+    rows, detector = clean("gaussian", 900, 4), Detector(4)
+    detector.process(rows[:600])
+    copy = deepcopy(detector)
+    scores = detector.process(rows[600:]).score
+    np.testing.assert_array_equal(copy.process(rows[600:]).score, scores)
+    with pytest.raises(TypeError, match="address"):
+        deepcopy(trained())

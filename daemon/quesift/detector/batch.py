@@ -1,14 +1,14 @@
 """The ways into compiled code. The main one is the loop over a batch of rows for any models."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.typed import List
 
 from quesift.detector import evidence, explanation
 from quesift.detector.compiled import SOURCE, entry, kernel
 from quesift.detector.learning import learn
 from quesift.detector.model import F, Model
+from quesift.detector.packing import model_at
 from quesift.detector.pipeline import judge
 from quesift.detector.scratch import Limits, Scratch
 
@@ -16,7 +16,8 @@ from quesift.detector.scratch import Limits, Scratch
 class Sheet(NamedTuple):
     """A batch of n rows, and room for their verdicts."""
 
-    slots: np.ndarray
+    addresses: np.ndarray
+    """Of each row's model."""
     rows: np.ndarray
     times: np.ndarray
     """Local seconds, or NaN."""
@@ -59,16 +60,14 @@ def _take(model: Model, scratch: Scratch, limits: Limits, sheet: Sheet, n: int) 
 
 
 @entry(SOURCE)
-def advance(models: Any, scratch: Scratch, limits: Limits, sheet: Sheet, n: int) -> int:
+def advance(pattern: Model, scratch: Scratch, limits: Limits, sheet: Sheet, n: int) -> int:
     """Take rows from the nth on, until one leaves work due. Returns the index of the next."""
-    while n < len(sheet.slots):
-        slot = sheet.slots[n]
-        model = models[slot]
-        while n < len(sheet.slots) and sheet.slots[n] == slot:
-            _take(model, scratch, limits, sheet, n)
-            n += 1
-            if model.run[0].due:
-                return n
+    while n < len(sheet.addresses):
+        model = model_at(pattern, sheet.addresses[n])
+        _take(model, scratch, limits, sheet, n)
+        n += 1
+        if model.run[0].due:
+            break
     return n
 
 
@@ -83,24 +82,6 @@ def ranges(model: Model, out: np.ndarray) -> None:
 
 
 @entry(SOURCE)
-def gather_runs(models: Any, slots: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(slots)):
-        out[i] = models[slots[i]].run[0]
-
-
-# The methods of numba's list would be compiled anew in every process. These are cached.
-
-
-@entry(SOURCE)
-def list_of(model: Model) -> Any:
-    models = List()
-    models.append(model)
-    return models
-
-
-@entry(SOURCE)
-def put(models: Any, slot: int, model: Model) -> None:
-    if slot < len(models):
-        models[slot] = model
-    else:
-        models.append(model)
+def gather_runs(pattern: Model, addresses: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(addresses)):
+        out[i] = model_at(pattern, addresses[i]).run[0]

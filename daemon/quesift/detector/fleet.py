@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache
 from time import perf_counter
 
 import numpy as np
@@ -14,6 +13,7 @@ from quesift.detector.forecast import periods
 from quesift.detector.forecast.clock import local_seconds, utc_milliseconds
 from quesift.detector.forecast.level import leaned_on
 from quesift.detector.model import FOUND, RUN, Due, F, Model, new_model
+from quesift.detector.packing import Packing, address
 from quesift.detector.reference.fit import refit
 from quesift.detector.regimes import review
 from quesift.detector.scratch import Limits, new_scratch
@@ -33,7 +33,9 @@ class Fleet:
         self.width, self.settings, self._zone = width, settings, zone
         self._models: dict[int, Model] = {}
         self._free: list[int] = []
-        self._compiled = batch.list_of(_vacancy())
+        self._packing = Packing(new_model(width, settings.window))
+        self._addresses = np.zeros(0, np.intp)
+        """By slot, and 0 in a free one."""
         self._scratch = new_scratch(width)
         self._limits = Limits(
             settings.warmup,
@@ -49,15 +51,15 @@ class Fleet:
 
         A `slot` must lie past all that were ever used. Those in between become free.
         """
-        if state is None:
-            model = new_model(self.width, self.settings.window)
-        else:
-            model = saving.from_arrays(state, self.width, self.settings.window)
+        model = self._packing.new()
+        if state is not None:
+            saving.fill(model, state)
         if slot is None:
             slot = self._free.pop() if self._free else len(self._models)
         else:
-            for skipped in range(len(self._models) + len(self._free), slot):
-                self._vacate(skipped)
+            self._free += range(len(self._models) + len(self._free), slot)
+        if slot >= len(self._addresses):
+            self._addresses = np.append(self._addresses, np.zeros(slot + 1, np.intp))
         self._put(slot, model)
         return slot
 
@@ -71,17 +73,13 @@ class Fleet:
         return slot
 
     def _put(self, slot: int, model: Model) -> None:
-        self._models[slot] = model
-        batch.put(self._compiled, slot, model)
+        self._models[slot], self._addresses[slot] = model, address(model)
         if model.run["refits"][0] and not model.axes.any():
             self._maintain(model, Due.REFIT)
 
     def remove(self, slot: int) -> None:
         del self._models[slot]
-        self._vacate(slot)
-
-    def _vacate(self, slot: int) -> None:
-        batch.put(self._compiled, slot, _vacancy())
+        self._addresses[slot] = 0
         self._free.append(slot)
 
     def process(
@@ -98,14 +96,15 @@ class Fleet:
         `times` are in milliseconds. A `frozen` row is scored, but teaches nothing.
         """
         n, shape = len(rows), (len(rows), self.width)
-        if rows.shape != shape or len(slots) != n:
-            raise ValueError(f"expected {n} slots and rows of shape {shape}")
+        addresses = self._addresses[slots]
+        if rows.shape != shape or not np.count_nonzero(addresses) == len(slots) == n:
+            raise ValueError(f"expected {n} slots that have models, and rows of shape {shape}")
         # A live poll brings a few rows at a time, and pays for each call to numpy.
         is_frozen, wanted, episode, explained = np.zeros((4, n), bool)
         score, que, false_per_week = _UNSCORED.repeat(n, axis=1)
         is_frozen[:], wanted[:] = False if frozen is None else frozen, ranges
         sheet = batch.Sheet(
-            slots=np.array(slots, np.intp),
+            addresses=addresses,
             rows=np.require(rows, float, ["C", "W"]),
             times=np.full(n, np.nan) if times is None else local_seconds(times, self._zone),
             frozen=is_frozen,
@@ -124,7 +123,7 @@ class Fleet:
         )
         done, failures, adoptions, seconds = 0, 0, [], []
         while done < n:
-            done = batch.advance(self._compiled, self._scratch, self._limits, sheet, done)
+            done = batch.advance(self._packing.pattern, self._scratch, self._limits, sheet, done)
             model, began = self._models[slots[done - 1]], perf_counter()
             if due := int(model.run["due"][0]):
                 failures += not self._maintain(model, due)
@@ -201,12 +200,14 @@ class Fleet:
     def reshape(self, columns: Sequence[int]) -> None:
         """Feature i goes on from the old feature `columns[i]`, or is new if that is -1."""
         self.width, self._scratch = len(columns), new_scratch(len(columns))
-        for slot in self._models:
-            self._put(slot, saving.with_columns(self._models[slot], columns))
+        self._packing = Packing(new_model(self.width, self.settings.window))
+        for slot, model in self._models.items():
+            saving.carry_over(model, new := self._packing.new(), columns)
+            self._put(slot, new)
 
     def gauges(self) -> Gauges:
         runs = np.empty(len(self._models), RUN)
-        batch.gather_runs(self._compiled, np.fromiter(self._models, np.intp), runs)
+        batch.gather_runs(self._packing.pattern, self._addresses[self._addresses != 0], runs)
         fill, regimes = (
             runs["filled"] / self.settings.window,
             runs["regimes"] + (runs["refits"] > 0),
@@ -250,9 +251,3 @@ class Fleet:
     def model_bytes(width: int, settings: DetectorSettings) -> int:
         one, two = (sum(a.nbytes for a in new_model(d, settings.window)) for d in (1, 2))
         return _OVERHEAD + one + (width - 1) * (two - one)
-
-
-@cache
-def _vacancy() -> Model:
-    """What a free slot holds."""
-    return new_model(0, 0)

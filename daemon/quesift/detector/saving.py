@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from quesift.detector.model import VIEWS, F, Model, S, Statistic, V, new_model
+from quesift.detector.model import VIEWS, F, Model, S, Statistic, V
 
 _FITS = ("scaling", "basis", "axes", "centres", "regimes", "means")
 _NAMED_LINES = {"features": (F, 0), "profiles": (S, 1), "tails": (Statistic, 0)}
@@ -44,9 +44,8 @@ def width_of(arrays: Mapping[str, np.ndarray]) -> int:
     return int(arrays["features"].shape[-1])
 
 
-def from_arrays(arrays: Mapping[str, np.ndarray], width: int, window: int) -> Model:
-    """A copy, with a window of any size. Its `axes` are zero if it needs a refit."""
-    model = new_model(width, window)
+def fill(model: Model, arrays: Mapping[str, np.ndarray]) -> None:
+    """Copy into a blank model, with any size of window. Its `axes` stay 0 if it needs a refit."""
     try:
         saved_lines = arrays["lines"].tobytes().decode()
         for name, array in model._asdict().items():
@@ -65,7 +64,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray], width: int, window: int) -> Mo
     run = model.run[0]
     if not len(arrays["window"]) == len(arrays["outlying"]) == run["filled"]:
         raise ValueError(_NOT_A_MODEL)
-    run["filled"] = min(run["filled"], window)
+    run["filled"] = min(run["filled"], len(model.window))
     fits = [(arrays.get(f"fit.{name}"), getattr(model, name)) for name in _FITS]
     if all(s is not None and (s.shape, s.dtype) == (a.shape, a.dtype) for s, a in fits):
         for fit, array in fits:
@@ -74,7 +73,6 @@ def from_arrays(arrays: Mapping[str, np.ndarray], width: int, window: int) -> Mo
         run["regimes"] = run["turned"] = 0
     if not 0 <= run["regimes"] <= len(model.regimes):
         raise ValueError(_NOT_A_MODEL)
-    return model
 
 
 def _whole(saved: np.ndarray, array: np.ndarray) -> None:
@@ -99,9 +97,9 @@ def _copy_lines(saved: np.ndarray, array: np.ndarray, table: str, names: list[st
             _whole(values, array.swapaxes(0, axis)[kind[line]])
 
 
-def with_columns(model: Model, columns: Sequence[int]) -> Model:
-    """Feature i goes on from `columns[i]`, or is new if that is -1. The result needs a refit."""
-    old, new = model.features.shape[1], new_model(len(columns), len(model.window))
+def carry_over(model: Model, new: Model, columns: Sequence[int]) -> None:
+    """Feature i of a blank model goes on from `columns[i]`, unless that is -1. It needs a refit."""
+    old = model.features.shape[1]
     kept = [i for i, column in enumerate(columns) if column >= 0]
     sources = [columns[i] for i in kept]
     new.window[: model.run["filled"][0]] = new.recent[:] = np.nan
@@ -114,4 +112,3 @@ def with_columns(model: Model, columns: Sequence[int]) -> Model:
     for name in ("run", "seasons", "outlying", "admitted", "tails"):
         getattr(new, name)[:] = getattr(model, name)
     new.run["regimes"] = new.run["turned"] = 0
-    return new

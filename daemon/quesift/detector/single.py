@@ -52,6 +52,9 @@ class Detector:
         """The model as named arrays. They are views, good until the next `process`."""
         return self._fleet.state(0)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.restore, (self.state(), self.settings)
+
     @classmethod
     def restore(
         cls, state: Mapping[str, np.ndarray], settings: DetectorSettings | None = None
