@@ -54,13 +54,6 @@ def test_a_table_is_parted_by_host_too_but_a_given_entity_is_never_changed(score
     assert """input.entity='["host","metric"]'""" in ran.errors
 
 
-def test_hosts_that_share_a_model_are_pointed_out(score, tmp_path):
-    rows = [{"ts": r["ts"], "host": r["host"], "load": r["value"]} for r in FLEET[::2]]
-    path = save(tmp_path / "a.csv", rows)
-    assert "differ in 'host'" in score(path).errors
-    assert "differ in" not in score(path, "--set", "input.entity=host").errors
-
-
 @pytest.mark.parametrize("size", [1, 500])
 def test_a_topic_in_the_long_form_stops_unless_the_settings_provide_for_it(size):
     with pytest.raises(Pooled, match="named by 'metric'"):

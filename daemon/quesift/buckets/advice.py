@@ -16,7 +16,7 @@ from quesift.records.times import NO_TIME, read_times, zone
 from quesift.records.values import number
 from quesift.settings.input import InputSettings
 
-_HOSTS = (
+HOSTS = (
     *("tags.host", "labels.instance", "resource.host.name", "resource.k8s.pod.name"),
     *("resource.service.name", "tags.source", "tags.agent_host", "labels.job"),
 )
@@ -72,7 +72,7 @@ def for_metrics(points: Iterable[Seen], settings: InputSettings) -> dict[str, An
     changes: dict[str, Any] = {}
     paths = settings.entity_paths
     if not paths or not any(owner(p.origin, p.kafka_key, paths) for p in points):
-        paths = [h for h in _HOSTS if any(p.origin.get(h) for p in points)][:1]
+        paths = [h for h in HOSTS if any(p.origin.get(h) for p in points)][:1]
         if paths != settings.entity_paths:
             changes["entity"] = paths[0] if paths else None
     settings = settings.model_copy(update=changes)

@@ -16,8 +16,8 @@ from quesift.buckets.span import Span
 from quesift.buckets.tally import Tally
 from quesift.features.choice import barred, matches
 from quesift.features.roles import role
-from quesift.records.columns import Cells, Columns, each, floats, listed
-from quesift.records.values import label, number
+from quesift.records.columns import Columns, each, listed, numbers_in
+from quesift.records.values import label
 from quesift.settings.input import InputSettings
 
 COUNT = "count"
@@ -55,7 +55,7 @@ class Events:
         order = np.argsort(groups, kind="stable")
         rows, groups = np.array(indexes)[order], groups[order]
         for path in self._paths(columns):
-            values = _numbers(columns.cells(path, np.nan))[rows]
+            values = numbers_in(columns.cells(path, np.nan))[rows]
             there = np.abs(values) < LARGEST
             data = values[there].tobytes()
             for span, start, end in _slices(owners, groups[there]):
@@ -138,12 +138,6 @@ class Events:
         for value in known:
             row[f"{path}={value[:200]}"] = counts.get(value, 0) / events
         row[f"{path}={OTHER}"] = sum(n for v, n in counts.items() if not known.get(v)) / events
-
-
-def _numbers(cells: Cells) -> NDArray[np.float64]:
-    """NaN for whatever is no number."""
-    values = floats(cells)
-    return np.array(each(number, cells), np.float64) if values is None else values
 
 
 def _slices(owners: list[Span], groups: NDArray[np.intp]) -> Iterator[tuple[Span, int, int]]:

@@ -1,6 +1,7 @@
 """The `input` settings that would suit a topic's records, for `check` to print."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from quesift.buckets.advice import for_metrics, points_in
 from quesift.buckets.mixing import parting_of
 from quesift.buckets.pooling import Pooled, Pooling
 from quesift.features.roles import is_clock
-from quesift.records.batch import Batch
+from quesift.records.batch import Batch, concatenated
 from quesift.records.reader import Reader
 from quesift.records.times import read_times, zone
 from quesift.settings.input import InputSettings
@@ -25,6 +26,7 @@ class Advice(NamedTuple):
     problem: str | None = None
     """Why `run` would stop without them."""
     note: str | None = None
+    warning: str | None = None
 
     def lines(self, settings: InputSettings, topic: str) -> list[str]:
         """The whole section, as YAML. The registry is left out, since it may hold a password."""
@@ -46,9 +48,8 @@ def advise(partitions: Sequence[Sequence[Batch]], settings: InputSettings) -> Ad
     batches = list(chain(*partitions))
     points = [point for batch in batches for point in points_in(batch, settings)]
     if not points:
-        return _for_records(max(batches, key=len), settings) if batches else Advice({})
-    if settings.bucket:
-        return Advice(for_metrics(points, settings))
+        fullest = max(partitions, key=lambda each: sum(map(len, each)))
+        return _for_records(fullest, settings) if fullest else Advice({})
     try:
         for each in partitions:
             pooling = Pooling(settings)
@@ -56,15 +57,17 @@ def advise(partitions: Sequence[Sequence[Batch]], settings: InputSettings) -> Ad
                 pooling.check(batch)
     except Pooled as error:
         return Advice(for_metrics(points, settings), error.problem)
-    return Advice({})
+    return Advice(for_metrics(points, settings) if settings.bucket else {})
 
 
-def _for_records(batch: Batch, settings: InputSettings) -> Advice:
+def _for_records(batches: Sequence[Batch], settings: InputSettings) -> Advice:
+    batch = reduce(concatenated, batches)
     changes = {} if settings.timestamp else _timestamp(batch, settings)
     parting = parting_of(batch, settings)
     if not any(parting):
         return Advice(changes, note=None if settings.bucket else _EVENTS)
-    return Advice(changes | {"entity": parting.entity(settings)}, parting.problem)
+    warning = parting.hosts.warning if parting.hosts and not parting.problem else None
+    return Advice(changes | {"entity": parting.entity(settings)}, parting.problem, None, warning)
 
 
 def _timestamp(batch: Batch, settings: InputSettings) -> dict[str, Any]:

@@ -121,6 +121,8 @@ def check(settings: Settings) -> None:
                 changed = settings.input.model_dump(exclude_unset=True) | advice.changes
                 suited = settings.model_copy(update={"input": InputSettings(**changed)})
             sample = _sample(records, suited, baseline)
+            if advice.warning:
+                sample.warnings[advice.warning] = None
             if spread := Sampler(suited, topic).look(cluster):
                 if settings.input.if_spread == "stop":
                     problems.append(spread.message(named=True))

@@ -33,6 +33,8 @@ class Reading:
     """Columns named on the command line, where a slip would let a label reach the detector."""
     known: Sequence[str] = ()
     """Further names whose spelling a column takes, such as a baseline's features."""
+    has_baseline: bool = False
+    """Its models are for the entities that the settings name, so no others may be chosen."""
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None

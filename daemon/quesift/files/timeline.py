@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 _SAMPLE = 1000
 _FEW = 10
+_WARMUP = 100
+"""Hosts with fewer records than this would get few scores, if each had a model."""
 _ORDER_SAMPLE = 1 << 14
 _MOST_RECORDS = 1 << 14
 _MOST_SORTED = 20_000_000
@@ -120,18 +122,17 @@ class Timeline:
             self.input = self.input.model_copy(update={"timestamp": " and ".join(clock.paths)})
 
     def _part_series(self, first: Piece) -> None:
-        """Lines are left to stop as a topic would, so that their settings work there too."""
-        parting = parting_of(first, self.input)
-        if parting.names and isinstance(first, Table) and not self.input.entity:
+        """Lines of several metrics stop as a topic would, so that their settings work there too."""
+        parting, is_table = parting_of(first, self.input), isinstance(first, Table)
+        hosts = parting.hosts
+        can_warm_up = hosts and hosts.differing and hosts.records_each >= _WARMUP
+        evident = is_table if parting.names else can_warm_up
+        if evident and not self.input.entity and not self._reading.has_baseline:
             self.input = self.input.model_copy(update={"entity": parting.entity(self.input)})
             fields = " and ".join(map(quoted, self.input.entity_paths))
             log.info("Each value of %s gets a model. input.entity overrides this.", fields)
-        elif parting.others and not parting.names:
-            log.warning(
-                "Records of the same time differ in %s, and share one model. To give each its "
-                "own, add that field to input.entity.",
-                quoted(parting.others[0]),
-            )
+        elif hosts and is_table and not parting.names:
+            log.warning("%s.", hosts.warning)
 
     def _columns(self, piece: Piece) -> Columns:
         return self._reader.in_bulk(piece, self._reader.payloads(piece))

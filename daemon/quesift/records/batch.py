@@ -45,6 +45,14 @@ class Batch:
         )
 
 
+def concatenated(first: Batch, second: Batch) -> Batch:
+    """Without their headers."""
+    stamps = [*(first.timestamps or ()), *(second.timestamps or ())]
+    offsets, keys = [*first.offsets, *second.offsets], [*first.keys, *second.keys]
+    values = [*first.values, *second.values]
+    return Batch(first.topic, first.partition, offsets, stamps or None, keys, values)
+
+
 @dataclass(frozen=True, slots=True)
 class Table:
     """Consecutive rows of a columnar file. A row means what the same record in JSON means."""

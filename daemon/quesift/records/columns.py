@@ -112,6 +112,12 @@ def floats(cells: Cells) -> NDArray[np.float64] | None:
         return None
 
 
+def numbers_in(cells: Cells) -> NDArray[np.float64]:
+    """NaN for whatever is no number."""
+    values = floats(cells)
+    return np.array(each(number, cells), np.float64) if values is None else values
+
+
 class Source(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     """A field that holds one number, or a vector of them."""
 

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from quesift.buckets.hosts import HostWatch
 from quesift.buckets.mixing import Mixing
 from quesift.buckets.pooling import Pooling
 from quesift.buckets.rows import Spans, decoder_settings
@@ -71,6 +72,7 @@ class PartitionScorer:
         self._decoder = Decoder(decoder_settings(reading), warmup, layout)
         self.buckets = Buckets(reading, warmup, topic, partition) if reading.bucket else None
         self._pooling, self._mixing = Pooling(reading), Mixing(reading)
+        self.hosts = HostWatch(reading)
         self.models: Models | None = None
         """There are none until the features are chosen."""
         self.mutes = Mutes(settings)
@@ -96,10 +98,14 @@ class PartitionScorer:
     def process(self, batch: Batch | Table) -> Outcomes:
         """An outcome for each record, or closed span. RegistryUnavailable changes nothing."""
         self._mixing.check(batch)
-        if self.buckets:
-            return self._score_spans(self.buckets.take(batch))
         self._pooling.check(batch)
-        return self._score(batch, batch)
+        notices = self.hosts.check(batch)
+        if self.buckets:
+            outcomes = self._score_spans(self.buckets.take(batch))
+        else:
+            outcomes = self._score(batch, batch)
+        outcomes.notices += notices
+        return outcomes
 
     def _score_spans(self, spans: Spans) -> Outcomes:
         return spans.complete(self._score(spans.table(), spans.messages()))

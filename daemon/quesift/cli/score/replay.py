@@ -34,7 +34,7 @@ class Plan:
         self.baseline = load_baseline(settings)
         known = [rule.feature for rule in settings.output.rules]
         known += self.baseline.layout.names if self.baseline else ()
-        self.reading = Reading(settings.input, required=hidden, known=known)
+        self.reading = Reading(settings.input, hidden, known, self.baseline is not None)
 
 
 class Replay:
