@@ -8,8 +8,10 @@ from unittest.mock import Mock
 import pytest
 from confluent_kafka import Producer
 
+from quesift.records.batch import Batch
 from quesift.service.checkpoint import Checkpoints, Owned
 from quesift.service.publisher import Publisher
+from quesift.service.scorer import PartitionScorer
 from quesift.settings import Settings
 from quesift.transport.interface import Aborted, Partition, Rebalancing, Refused
 from tests.support.replica import Replica
@@ -179,10 +181,11 @@ def test_slow_saving_stretches_the_interval_but_one_outage_does_not(
     while savings:
         scorer = Mock(take_changes=save)
         checkpoints.take([Owned(Partition("t", 0), scorer, None, 0, 1, 0, True, dirty=True)])
-    now += gap - 0.1
-    assert not checkpoints.is_due([])
-    now += 0.2
-    assert checkpoints.is_due([])
+    checkpoints.take = Mock()
+    for step, taken in ((gap - 0.1, False), (0.2, True)):
+        now += step
+        checkpoints.attend([])
+        assert checkpoints.take.called == taken
 
 
 def test_a_checkpoint_comes_early_when_many_rows_wait(kafka, monkeypatch):
@@ -191,6 +194,42 @@ def test_a_checkpoint_comes_early_when_many_rows_wait(kafka, monkeypatch):
     scene.send(RECORDS[:600])
     with scene.daemon() as daemon:
         turn_until(daemon, lambda: scene.commit().offset > 0)
+
+
+@pytest.mark.parametrize("delivery", DELIVERIES)
+def test_models_from_a_baseline_are_saved_in_slices_while_scoring_goes_on(
+    kafka, monkeypatch, tmp_path, delivery
+):
+    baseline = {"baseline": str(tmp_path / "baseline")}
+    scene = Scene(Wire(kafka.servers), kafka={"delivery": delivery})
+    teacher = PartitionScorer(scene.settings(), scene.topic, 0)
+    keys, values, _ = zip(*RECORDS[:900], strict=True)
+    teacher.process(Batch(scene.topic, 0, range(900), None, keys, values))
+    teacher.save_baseline(tmp_path / "baseline")
+    scene.change(state=baseline)
+    monkeypatch.setattr("quesift.service.checkpoint.SLICE_BYTES", 1)
+    monkeypatch.setattr("quesift.service.daemon._FLEET_POLL_RECORDS", 20)
+    scene.send(RECORDS[900:1500])
+    slices, real = [], PartitionScorer.take_stale
+
+    def take_stale(scorer, size):
+        slices.append((scene.commit().offset, scorer.models.journal.count))
+        if len(slices) == 2:
+            raise Crash
+        return real(scorer, size)
+
+    monkeypatch.setattr(PartitionScorer, "take_stale", take_stale)
+    for _ in range(2):
+        with crashing(scene.daemon(state={"checkpoint_interval": "1ms"})) as daemon:
+            turn_until(daemon, scene.caught_up)
+    scene.send(RECORDS[1500:])
+    scene.run()
+    assert len(slices) >= 5
+    assert [committed for committed, _ in slices[:5]] == [0] * 5
+    assert slices[4][1] > slices[2][1]
+    results = scene.results()
+    assert (results if delivery == "exactly_once" else distinct(results)) == scene.uninterrupted()
+    assert scene.orphans() == 0
 
 
 def test_a_request_that_librdkafka_never_answers_is_abandoned(kafka, monkeypatch):

@@ -9,6 +9,7 @@ from quesift.results.encoding import result_messages
 from quesift.service.daemon import Daemon
 from quesift.service.scorer import PartitionScorer
 from quesift.settings import Settings
+from quesift.state.baseline import load_baseline
 from quesift.state.wire import chunk_key, key_prefix, read_bookmark
 from quesift.transport.interface import Partition
 from tests.support.kafka import unique
@@ -86,7 +87,8 @@ class Scene:
         """The results of one scorer that is given the partition's records in one batch."""
         keys, values, _ = zip(*self.sent[partition][start:], strict=True)
         offsets = list(range(start, start + len(keys)))
-        scorer = PartitionScorer(self.settings(**sections), self.topic, partition)
+        settings = self.settings(**sections)
+        scorer = PartitionScorer(settings, self.topic, partition, load_baseline(settings))
         outcomes = scorer.process(Batch(self.topic, partition, offsets, None, keys, values))
         return list(map(json.loads, result_messages(outcomes)[1]))
 

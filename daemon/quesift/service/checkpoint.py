@@ -1,7 +1,7 @@
 """The one place that commits offsets."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from quesift.monitoring.metrics import Metrics
@@ -9,13 +9,15 @@ from quesift.service.publisher import Publisher
 from quesift.service.scorer import PartitionScorer
 from quesift.settings import Settings
 from quesift.state.journal import MOST_BYTES
-from quesift.state.log import StateLog
-from quesift.state.snapshot import to_buffers
+from quesift.state.log import Record, StateLog
+from quesift.state.snapshot import Buffer, to_buffers
 from quesift.state.wire import Bookmark, write_bookmark
 from quesift.transport.interface import Commit, Consumer, Partition, Rebalancing, TransportError
 
 _TIME_SHARE = 0.05
 _LONGEST_STRETCH = 60.0
+SLICE_BYTES = 4 << 20
+"""Of whole models that one turn of the loop may write."""
 
 
 @dataclass(slots=True)
@@ -64,14 +66,43 @@ class Checkpoints:
         if exactly_once:
             # The transaction is open from one checkpoint to the end of the next.
             self._longest = min(self._longest, settings.kafka.transaction_timeout / 3)
-        self._due = self._last_saving = 0.0
+        self._due = self._deadline = self._last_saving = 0.0
+        self._written = 0
+        self.under_way = False
+        """Whether a checkpoint is being written in slices, so that the loop should not wait."""
 
-    def is_due(self, partitions: Collection[Owned]) -> bool:
-        """Sooner than usual once many rows wait in memory, as when a large fleet catches up."""
-        waiting = sum(
-            each.scorer.models.journal.nbytes for each in partitions if each.scorer.models
-        )
-        return time.monotonic() >= self._due or waiting > MOST_BYTES / 2
+    def attend(self, partitions: Collection[Owned]) -> None:
+        """Call between batches. Takes a checkpoint if one is due, or writes a slice of a large one.
+
+        It comes sooner than usual once many rows wait in memory, as when a large fleet catches up.
+        """
+        now, resumed, self.under_way = time.monotonic(), self.under_way, False
+        models = (each.scorer.models for each in partitions)
+        if sum(some.journal.nbytes for some in models if some) > MOST_BYTES / 2:
+            self.take(partitions)
+        elif now >= self._due:
+            if not resumed:
+                self._deadline = now + self._longest / 2
+            self.under_way = now < self._deadline and self._write_ahead(partitions)
+            if not self.under_way:
+                self.take(partitions)
+
+    def _write_ahead(self, partitions: Collection[Owned]) -> bool:
+        """Save some of the models that need a snapshot, if they are too many to save at once.
+
+        A start from a baseline makes that all of them. These chunks count only once a commit
+        names them, and the models' later rows go in the journal as usual.
+        """
+        if sum(each.scorer.stale_bytes for each in partitions if each.log) <= SLICE_BYTES:
+            return False
+        if self._look():
+            return False
+        owned = max(partitions, key=lambda each: each.scorer.stale_bytes)
+        assert owned.log
+        names = owned.scorer.take_stale(SLICE_BYTES)
+        self._store(owned, owned.log.write_ahead(names, _reader(owned)))
+        self._publisher.confirm()  # Or results would queue behind ever more of it.
+        return True
 
     def take(self, partitions: Collection[Owned]) -> bool:
         """Make all that was done for these partitions permanent. Returns whether it is.
@@ -87,7 +118,8 @@ class Checkpoints:
             self._look()  # A chunk for a deleted topic could be neither sent nor taken back.
             dirty = [owned for owned in partitions if owned.dirty]
             delivered = time.monotonic()
-            written = sum(map(self._write_state, dirty))
+            for owned in dirty:
+                self._write_state(owned)
             self._publisher.confirm()
             self._schedule(saving=time.monotonic() - delivered)
             if self._look():
@@ -100,7 +132,8 @@ class Checkpoints:
             raise
         for owned in dirty:
             owned.dirty = self._delete_garbage(owned)
-        self._metrics.checkpoint(time.monotonic() - began, written)
+        self._metrics.checkpoint(time.monotonic() - began, self._written)
+        self._written = 0
         return True
 
     def settle(self, partitions: Collection[Owned]) -> None:
@@ -108,17 +141,18 @@ class Checkpoints:
         for _ in range(2):
             self.take(partitions)
 
-    def _write_state(self, owned: Owned) -> int:
-        scorer, written = owned.scorer, 0
-        changed, gone = scorer.take_changes(everything=owned.erased)
+    def _write_state(self, owned: Owned) -> None:
+        changed, gone = owned.scorer.take_changes(everything=owned.erased)
         if owned.log:
             if owned.erased:
                 owned.log = owned.log.successor()
-            for key, value in owned.log.write(changed, gone, lambda n: to_buffers(scorer.part(n))):
-                self._publisher.store(owned.shelf, [key], [value])
-                written += len(value)
+            self._store(owned, owned.log.write(changed, gone, _reader(owned)))
         owned.erased = False
-        return written
+
+    def _store(self, owned: Owned, chunks: Iterable[Record]) -> None:
+        for key, value in chunks:
+            self._publisher.store(owned.shelf, [key], [value])
+            self._written += len(value)
 
     def _delete_garbage(self, owned: Owned) -> bool:
         """Safe only now: the commit proved ownership, and no later one can name these chunks."""
@@ -134,6 +168,10 @@ class Checkpoints:
         usual, self._last_saving = min(saving, self._last_saving), saving
         gap = min(max(self._shortest, usual / _TIME_SHARE), self._longest)
         self._due = time.monotonic() + gap
+
+
+def _reader(owned: Owned) -> Callable[[str], list[Buffer]]:
+    return lambda name: to_buffers(owned.scorer.part(name))
 
 
 def _commit(owned: Owned) -> tuple[Partition, Commit]:

@@ -161,15 +161,15 @@ class Daemon:
     def turn(self, timeout: float = 0.1) -> None:
         """Handle what has arrived, waiting up to `timeout` if nothing has."""
         with self._recovery():
-            polled = self._consumer.poll(0 if self._restoring else timeout, self._most_records)
+            busy = self._restoring or self._checkpoints.under_way
+            polled = self._consumer.poll(0 if busy else timeout, self._most_records)
             batches = self._drop_replaced(polled)
             self._vigil.listen()
             for batch in batches:
                 for piece in self._commands.pieces(batch):
                     self._score(piece)
             self._publish()
-            if self._checkpoints.is_due(self._owned.values()):
-                self._checkpoints.take(self._owned.values())
+            self._checkpoints.attend(self._owned.values())
             self._restore_a_little()
             self._commands.attend()
             self._retry_registry()

@@ -52,7 +52,7 @@ class Models:
         self, settings: Settings, layout: Layout, baseline: Baseline | None, share: Share
     ) -> None:
         self._settings, self._baseline, self.layout = settings, baseline, layout
-        self._share, self._bytes_each = share, model_bytes(layout, settings)
+        self._share, self.bytes_each = share, model_bytes(layout, settings)
         self.entities = Entities(settings.input.max_entities)
         self.fleet = Fleet(layout.width, settings.detector, settings.input.timezone)
         self.history = np.zeros((0, len(layout.new_history())))
@@ -67,7 +67,7 @@ class Models:
         """For one `score`, since an evicted model holds its memory until that ends."""
         if self._settings.input.entity is None:
             return sys.maxsize
-        spare = max(1, int(_SHARE_FOR_EVICTED * self._share.memory.limit / self._bytes_each))
+        spare = max(1, int(_SHARE_FOR_EVICTED * self._share.memory.limit / self.bytes_each))
         return spare if self.entities.contested else spare * TRIALS[0]
 
     def score(
@@ -75,7 +75,7 @@ class Models:
     ) -> Scored:
         """Score and learn. `ranges` is for all rows or those of some entities."""
         entities = self.entities
-        affordable = max(len(entities), self._share.room // self._bytes_each)
+        affordable = max(len(entities), self._share.room // self.bytes_each)
         entities.cap = min(self._settings.input.max_entities, affordable)
         slots, evicted = entities.seat(given.entities, len(given), self._start)
         entry = Entry(slots, given.values, given.times, frozen)
@@ -87,7 +87,7 @@ class Models:
             ranged = np.ones(len(order), bool)
         elif ranges and given.entities:
             ranged = np.array([name in ranges for name in given.entities], bool)[order]
-        self.journal.note(entry, worth=self._bytes_each / (1 + UPKEEP))
+        self.journal.note(entry, worth=self.bytes_each / (1 + UPKEEP))
         read = self.read(entry, False if ranged is None else ranged)
         for eviction in evicted:
             self.fleet.remove(eviction.slot)
@@ -104,7 +104,7 @@ class Models:
     def _start(self, entity: str | None) -> int:
         if not (self._baseline and self._baseline.serves(entity, self.layout)):
             return self._start_afresh()
-        slot = self.fleet.add(self._baseline.state(entity, self.layout))
+        slot = self._baseline.add_to(self.fleet, entity, self.layout)
         self.set_history(slot, np.nan)
         self.journal.stale.add(slot)
         return slot
@@ -142,7 +142,7 @@ class Models:
 
     def make_room(self, count: int) -> None:
         """For so many saved models. Raises NoRoom."""
-        self._share.reserve(count * self._bytes_each)
+        self._share.reserve(count * self.bytes_each)
 
     def reshape(self, layout: Layout) -> None:
         """Go on with other features, keeping what was learned of those that stay."""
@@ -153,12 +153,12 @@ class Models:
                 self.history, continued(before.remembered, layout.remembered), np.nan
             )
             self.journal.give_up(self.entities.names)
-            self._bytes_each = model_bytes(layout, self._settings)
+            self.bytes_each = model_bytes(layout, self._settings)
             self._share.held = self._nbytes
 
     @property
     def _nbytes(self) -> int:
-        return len(self.entities) * self._bytes_each
+        return len(self.entities) * self.bytes_each
 
     def save_baseline(self, path: Path) -> None:
         """Entities of an earlier baseline that have no model now keep the one they had."""

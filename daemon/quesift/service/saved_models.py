@@ -53,6 +53,17 @@ class SavedModels:
         journal.stale, journal.blank, entities.left = set(), {}, set()
         return [parts.ENTITIES, *changed], gone
 
+    def take_stale(self, size: int) -> list[str]:
+        """Models that need a snapshot, of about this size in all. Write them at once."""
+        most = max(1, size // self._models.bytes_each)
+        journal, names = self._models.journal, self._models.entities.names
+        slots = [journal.stale.pop() for _ in range(min(most, len(journal.stale)))]
+        for slot in slots:
+            journal.blank.pop(slot, None)
+        taken = [parts.model_name(names[slot]) for slot in slots if slot in names]
+        self._stored.update(taken)
+        return taken
+
     def part(self, name: str) -> Part:
         """A new model is saved as a mere name at first, since the journal has all its rows."""
         models = self._models

@@ -222,6 +222,16 @@ class PartitionScorer:
         changed, gone = self._saved.take_changes(everything) if self._saved else ([], [])
         return [PARTITION, INCIDENTS, MUTES, *changed], gone
 
+    @property
+    def stale_bytes(self) -> int:
+        """Of the models that the next checkpoint must write whole."""
+        return len(self.models.journal.stale) * self.models.bytes_each if self.models else 0
+
+    def take_stale(self, size: int) -> list[str]:
+        """Names of some of those models, to write now. There is at least one, whatever its size."""
+        assert self._saved
+        return self._saved.take_stale(size)
+
     def part(self, name: str) -> Part:
         """Any part that has not gone. It shares memory with the model until the next batch."""
         if name == PARTITION:

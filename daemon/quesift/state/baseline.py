@@ -64,14 +64,24 @@ class Baseline:
         """A new copy of the entity's model, for these features and ready for another stream."""
         settings = self._settings
         fleet = Fleet(self.layout.width, settings.detector, settings.input.timezone)
-        with self._reading():
-            part = self._read(entity)
-            old = part.format == 1
-            slot = format_1.add_model(fleet, part.arrays) if old else fleet.add(part.arrays)
+        slot = self._add(fleet, entity)
         if layout.columns != self.layout.columns:
             fleet.reshape(continued(self.layout.columns, layout.columns))
         fleet.rebase(slot)
         return fleet.state(slot)
+
+    def add_to(self, fleet: Fleet, entity: str | None, layout: Layout) -> int:
+        """Put that copy in a fleet, and give its slot."""
+        if layout.columns != self.layout.columns:
+            return fleet.add(self.state(entity, layout))
+        fleet.rebase(slot := self._add(fleet, entity))
+        return slot
+
+    def _add(self, fleet: Fleet, entity: str | None) -> int:
+        with self._reading():
+            part = self._read(entity)
+            old = part.format == 1
+            return format_1.add_model(fleet, part.arrays) if old else fleet.add(part.arrays)
 
     def _read(self, entity: str | None) -> Part:
         self._file.seek(self._starts[entity])

@@ -119,6 +119,15 @@ class StateLog:
             yield self._seal()
         self._trim()
 
+    def write_ahead(
+        self, models: Iterable[str], read: Callable[[str], Sequence[Buffer]]
+    ) -> Iterator[Record]:
+        """The chunks of these models alone. No commit may name them before the next `write`."""
+        for name in models:
+            yield from self._save(name, read(name))
+        if self._patches:
+            yield self._seal()
+
     def _rewrite_oldest(
         self, budget: int, read: Callable[[str], Sequence[Buffer]]
     ) -> Iterator[Record]:
