@@ -36,6 +36,11 @@ class Page:
         incident = self.incident
         return incident.kind == "anomaly", incident.peak_score, self.end - self.start
 
+    @property
+    def features(self) -> list[str]:
+        """The one that the page named first, then those most blamed over the whole incident."""
+        return list(dict.fromkeys(filter(None, [self.incident.feature, *self.incident.features])))
+
 
 @dataclass(slots=True)
 class KnownCase:
@@ -125,7 +130,7 @@ def illustrate(
         :MOST_MISSES_CHARTED
     ]
     subjects = [
-        Subject(census.codes[page.incident.entity], page.start, page.end, [*page.incident.features])
+        Subject(census.codes[page.incident.entity], page.start, page.end, page.features)
         for page in strongest
     ]
     subjects += [
