@@ -4,88 +4,83 @@
 
 ## How to reach the cluster, and what delivery promises.
 kafka:
-  ## Brokers to contact first: `host:port`, as a list or separated by commas.
+  ## `host:port`, as a list or separated by commas.
   bootstrap_servers: localhost:9092
 
   ## Replicas with one group id share the partitions. Default: `quesift.<first input topic>`.
   # group_id: null
 
-  ## `librdkafka` is faster than `kafka-python`, but cannot log in with MSK IAM.
+  ## `librdkafka` is faster than `kafka-python`, but lacks MSK IAM.
   # client: kafka-python
 
-  ## `at_least_once`, or `exactly_once` to write everything in Kafka transactions.
+  ## `at_least_once`, or `exactly_once` by Kafka transactions.
   # delivery: at_least_once
 
-  ## The codec for what is published. Default: `lz4`, or `none` on Azure Event Hubs. One of `none`,
-  ## `gzip`, `snappy`, `lz4`, `zstd`.
+  ## Default: `lz4`, or `none` on Azure Event Hubs. Also `gzip`, `snappy` or `zstd`.
   # compression: null
 
-  ## For kafka-python: a Kafka version to speak, such as `2.3`, if asking the broker fails.
+  ## For kafka-python, such as `2.3`, if asking the broker fails.
   # broker_version: null
 
-  ## How long the broker gathers a slow input. A longer wait delays results, and saves CPU. From
-  ## 0.001 to 0.5 seconds.
+  ## How long the broker gathers a slow input. Longer saves CPU. From 0.001 to 0.5 seconds.
   # fetch_wait: 75ms
 
-  ## How long to wait for a broker's answer before calling it unreachable. From 1 to 300 seconds.
+  ## How long to wait for a broker. From 1 to 300 seconds.
   # timeout: 30s
 
-  ## How long a silent replica keeps its partitions. Brokers usually ask for at least 6s. From 1 to
-  ## 1,800 seconds.
+  ## How long a silent replica keeps its partitions. Usually at least 6s. From 1 to 1,800 seconds.
   # session_timeout: 45s
 
-  ## How long a replica whose loop hangs keeps its partitions. At least `session_timeout`. From 1
-  ## to 86,400 seconds.
+  ## How long a hung replica keeps them. At least `session_timeout`. From 1 to 86,400 seconds.
   # max_poll_interval: 2m
 
-  ## How long a dead replica's open transaction holds back readers of the results. From 1 to 900
-  ## seconds.
+  ## How long a dead replica's transaction holds back readers. From 1 to 900 seconds.
   # transaction_timeout: 60s
 
-  ## Default: TLS if any `tls_` or `sasl_` setting is given, with SASL if a mechanism is. One of
-  ## `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT`, `SASL_SSL`.
+  ## By default the `tls_` and `sasl_` settings decide. One of `PLAINTEXT`, `SSL`,
+  ## `SASL_PLAINTEXT`, `SASL_SSL`.
   # security_protocol: null
 
-  ## PEM certificates of the authorities that vouch for the brokers. Default: the system's.
+  ## The authorities to trust, in PEM. Default: the system's.
   # tls_ca_file: null
 
   ## This client's PEM certificate, for mutual TLS.
   # tls_cert_file: null
 
-  ## The PEM private key of `tls_cert_file`.
+  ## Its private key.
   # tls_key_file: null
 
-  ## Decrypts `tls_key_file`.
+  ## Decrypts that key.
   # tls_key_password: null
 
-  ## A file that holds `tls_key_password`.
+  ## Holds that password.
   # tls_key_password_file: null
 
-  ## Whether a broker's certificate must name its host. The certificate is always verified.
+  ## Whether a broker's certificate, which is always verified, must name its host.
   # tls_check_hostname: true
 
   ## How to log in. One of `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512`, `OAUTHBEARER`, `AWS_MSK_IAM`.
   # sasl_mechanism: null
 
-  ## The user for PLAIN and SCRAM; the OAuth client id with `oauth_token_url`.
+  ## The user, or the OAuth client id.
   # sasl_username: null
 
-  ## That user's password or client secret.
+  ## The password, or the client secret.
   # sasl_password: null
 
-  ## A file that holds `sasl_password`.
+  ## Holds that password.
   # sasl_password_file: null
 
-  ## For OAUTHBEARER: a file that holds the token. It is read again as the token ages.
+  ## Holds an OAUTHBEARER token. It is reread as the token ages.
   # oauth_token_file: null
 
-  ## For OAUTHBEARER: an HTTPS endpoint that grants tokens for client credentials.
+  ## Or an HTTPS endpoint that grants tokens for client credentials.
   # oauth_token_url: null
 
-  ## The scope to ask `oauth_token_url` for.
+  ## The scope to ask it for.
   # oauth_scope: null
 
-  ## For OAUTHBEARER: further pairs that the broker asks for, such as `logicalCluster`.
+  ## Further OAUTHBEARER pairs, such as `logicalCluster`.
   # sasl_extensions: {}
 
 ## Which records to read, and how they become features.
@@ -93,117 +88,111 @@ input:
   ## Topics to read.
   topics: [features]
 
-  ## Where a new consumer group begins. One of `earliest`, `latest`.
+  ## A new consumer group begins at the `earliest` or `latest` record.
   # start: earliest
 
   ## `auto` reads JSON, metrics and Schema Registry records. `float32` reads bare vectors.
   # format: auto
 
-  ## `auto` chooses from the warm-up records. Or a list of dotted paths, which may hold arrays.
+  ## Dotted paths, which may hold arrays. `auto` chooses them.
   features: auto
 
-  ## The length of every vector, so that even a first record of another length is rejected. When
-  ## null, the warm-up records show it.
+  ## Rejects vectors of any other length. Default: the warm-up's.
   # vector_length: null
 
-  ## Paths that are never features, with all beneath them. `*` matches any characters.
+  ## Paths that are never features.
   # exclude: []
 
   ## A path, a list of paths, or `$key` for the Kafka key: one model for each value.
   # entity: null
 
-  ## Joins an entity's metrics, or sums up its events, into a row for each span. Such as `1m`. From
-  ## 1 to 604,800.
+  ## Joins an entity's records into a row for each span, such as `1m`. From 1 to 604,800.
   # bucket: null
 
-  ## How long a span stays open for late records. When null, one bucket, but from 15s to 5m.
+  ## How long a span waits for late records. Default: one bucket, within 15s to 5m.
   # grace: null
 
-  ## Tags of metrics to leave out of features' names. Series that differ only there are merged.
+  ## Merges series that differ only in these tags.
   # ignore_tags: []
 
-  ## With `bucket`, the percentiles to score for each number of events and each histogram.
+  ## With `bucket`, scored for events' numbers and for histograms.
   # percentiles: [99]
 
-  ## With `bucket`, the numbers of events whose sum is scored too.
+  ## With `bucket`, events' numbers whose sum is scored too.
   # sums: []
 
-  ## With `bucket`, new features, each one divided by another: `{size: [bytes.sum, count]}`.
+  ## With `bucket`, one feature over another: `{size: [bytes.sum, count]}`.
   # ratios: {}
 
-  ## What `run` does when the records of an entity keep going to different partitions. One of
-  ## `stop`, `warn`.
+  ## Whether to `stop` or `warn` if entities are spread over partitions.
   # if_spread: stop
 
-  ## Most models for one partition. Past it, a newcomer must earn the place of a silent one. From 1
-  ## to 1,000,000.
+  ## Most models for one partition. From 1 to 1,000,000.
   # max_entities: 10000
 
-  ## A path that holds an epoch number or ISO 8601 text. Kafka's record time when null.
+  ## A path to an epoch number or ISO 8601 text. Default: Kafka's time.
   # timestamp: null
 
-  ## The unit of an epoch number. `auto` tells by its size, which is right from 1974 on. One of
-  ## `auto`, `s`, `ms`, `us`, `ns`.
+  ## `s`, `ms`, `us` or `ns`. `auto` goes by size, which works from 1974 on.
   # timestamp_unit: auto
 
-  ## The zone of seasons, and of times written without one. Such as `Europe/Paris`.
+  ## For seasons, and times without a zone. Such as `Europe/Paris`.
   # timezone: UTC
 
-  ## Paths, each with a value or a list of values. A record that differs at any is skipped.
+  ## Paths, each with one value or a list. Other records are skipped.
   # filter: {}
 
-  ## Paths whose values are copied to the result.
+  ## Paths to copy to the result.
   # copy_fields: []
 
-  ## Features that only ever add up. Their rate a second is scored. A reset counts as missing.
+  ## Features to score by their rise a second. A reset counts as missing.
   # counters: []
 
-  ## Features to score on a logarithmic scale. Zero and negative values are allowed.
+  ## Features to score on a logarithmic scale, which allows zero and below.
   # log: []
 
-  ## Features whose values are names, not amounts. A value not seen before counts as odd.
+  ## Features whose values are names, not amounts.
   # categories: []
 
-  ## No longer needed: models learn daily and weekly seasons by themselves.
+  ## Does nothing: seasons are learned unaided.
   # time_of_day: false
 
   ## Also score the numbers from this many records back: `[1, 2, 12]`, or 3 for 1 to 3.
   # lags: []
 
-  ## What to do with a record that lacks some features. One that lacks all is always rejected. One
-  ## of `impute`, `reject`.
+  ## `impute` or `reject` a record that lacks some features.
   # missing: impute
 
   ## A larger record is rejected unread.
   # max_record_bytes: 4194304
 
-  ## A record with objects and arrays nested deeper than this is rejected. From 1 to 100.
+  ## A record nested deeper is rejected. From 1 to 100.
   # max_depth: 32
 
-  ## The most numbers that a record may bring as features.
+  ## The most features in a record.
   # max_features: 8192
 
   ## The Schema Registry, for Avro, Protobuf and JSON Schema records.
   registry:
-    ## Such as `https://registry:8081`. It needs the `registry` extra.
+    ## Such as `https://registry:8081`.
     # url: null
 
     ## For basic authentication. On Confluent Cloud, the API key.
     # username: null
 
-    ## Best given as `QUESIFT_INPUT__REGISTRY__PASSWORD`, or through `password_file`.
+    ## Or set `QUESIFT_INPUT__REGISTRY__PASSWORD`.
     # password: null
 
-    ## A file that holds the password. It is read again after the registry refuses a request.
+    ## Holds the password. It is reread after a refusal.
     # password_file: null
 
-    ## The authorities to trust, in PEM, in place of the usual ones.
+    ## The authorities to trust, in PEM.
     # ca_file: null
 
-    ## A client certificate in PEM, for mutual TLS.
+    ## A PEM certificate, for mutual TLS.
     # certificate_file: null
 
-    ## The unencrypted key of that certificate, in PEM.
+    ## Its unencrypted key.
     # key_file: null
 
     ## How long to wait for one answer.
@@ -211,71 +200,68 @@ input:
 
 ## Where results go, and which of them count as anomalies and incidents.
 output:
-  ## Where results go. Default: `<first input topic>.scores`.
+  ## For results. Default: `<first input topic>.scores`.
   # topic: null
 
-  ## Where rejected records go. Default: `<first input topic>.rejected`.
+  ## For rejected records. Default: `<first input topic>.rejected`.
   # dead_letter_topic: null
 
-  ## Where to publish an event when an incident opens or closes.
+  ## For incidents' opening and closing events.
   # incident_topic: null
 
-  ## The most incidents that one model should open in a week of normal traffic. At most 10,000.
+  ## The most that one model should open on normal traffic. At most 10,000.
   # false_incidents_per_week: 0.25
 
-  ## Open an incident at this many anomalies in close succession, rather than on evidence. From 1
-  ## to 1,000,000.
+  ## Open at this many flags in close succession, rather than on evidence. From 1 to 1,000,000.
   # incident_min_anomalies: null
 
-  ## Close an incident after this many records with no anomaly, rather than on recovery. From 1 to
-  ## 1,000,000,000.
+  ## Close after this many unflagged records, rather than on recovery. From 1 to 1,000,000,000.
   # incident_calm_records: null
 
-  ## An anomaly incident closes when its entity has sent nothing for this long. At most
-  ## 1,000,000,000 seconds.
+  ## An anomaly incident closes after this long without records. At most 1,000,000,000 seconds.
   # incident_silence: 1h
 
-  ## The shortest gap that opens a silence incident. `never` turns those off.
+  ## The shortest gap that is a silence. Or `never`.
   # silence_after: 1m
 
-  ## A silence incident closes after this long, and its entity is taken to be retired. At most
-  ## 1,000,000,000 seconds.
+  ## After this long, a silent entity is retired and its incident closes. At most 1,000,000,000
+  ## seconds.
   # silence_retire: 1d
 
   ## Most features named in one explanation. From 1 to 32.
   # explain: 3
 
-  ## Give every numeric feature's value, expected value and normal range in every result.
+  ## Give every feature's normal range in every result.
   # ranges: false
 
   ## Which changes matter, such as `[{feature: latency_ms, direction: above}]`.
   # rules: []
 
-  ## An incident whose records are older than this pages nobody.
+  ## An incident whose records are older pages nobody.
   # alert_max_delay: 12h
 
-  ## Such as `http://alertmanager:9093`. For a cluster, a list of every member.
+  ## Such as `http://alertmanager:9093`. For a cluster, list every member.
   # alertmanager_url: null
 
-  ## Labels to add to every alert, such as `{team: storage, severity: critical}`.
+  ## Labels to add to every alert.
   # alertmanager_labels: {}
 
-  ## For basic authentication, with `alertmanager_password_file`.
+  ## For basic authentication.
   # alertmanager_username: null
 
-  ## A file that holds the password. Like the files below, it may be replaced while running.
+  ## Holds the password. This and the files below may be replaced while running.
   # alertmanager_password_file: null
 
-  ## A file that holds a bearer token.
+  ## Holds a bearer token.
   # alertmanager_token_file: null
 
-  ## The authorities to trust, in PEM, in place of the usual ones.
+  ## The authorities to trust, in PEM.
   # alertmanager_ca_file: null
 
-  ## A client certificate in PEM, for mutual TLS.
+  ## A PEM certificate, for mutual TLS.
   # alertmanager_certificate_file: null
 
-  ## The unencrypted key of that certificate, in PEM.
+  ## Its unencrypted key.
   # alertmanager_key_file: null
 
 ## How each model learns and flags.
@@ -308,44 +294,42 @@ detector:
 
 ## Where models are saved, and how often.
 state:
-  ## Without saved state, every restart and every move of a partition starts a new warm-up.
+  ## If false, every restart or rebalance starts a new warm-up.
   # enabled: true
 
-  ## The compacted topic for the models, raw features included. Default: `<group id>.state`.
+  ## For the models. Default: `<group id>.state`.
   # topic: null
 
-  ## Time between commits. Default: 5s, or 1s with `exactly_once`, whose results wait for one. At
-  ## most 3,600.
+  ## Default: 5s, or 1s with `exactly_once`. At most 3,600.
   # checkpoint_interval: null
 
-  ## The most that one replica's models may take, such as `2GB`. Past it, new entities get no
-  ## model. Default: 70% of what the container, unit or machine allows beyond 512 MiB.
+  ## For one replica's models, such as `2GB`. Default: 70% of what the container, unit or machine
+  ## allows beyond 512 MiB.
   # max_memory: null
 
-  ## What to do with saved state that is damaged, of a newer format, or for other settings. One of
-  ## `stop`, `discard`.
+  ## `stop`, or `discard` state that is damaged, too new or for other settings.
   # if_unusable: stop
 
-  ## A file from `quesift score --save-baseline` that new models start from.
+  ## A file of models that new entities start from.
   # baseline: null
 
 ## How `quesift accept`, `mute`, `unmute` and `reset` reach the daemon.
 commands:
-  ## Whether the daemon takes commands. `quesift inspect` works either way.
+  ## `quesift inspect` works either way.
   # enabled: true
 
-  ## The topic for commands and their receipts. Default: `<group id>.operator-commands`.
+  ## For commands and receipts. Default: `<group id>.operator-commands`.
   # topic: null
 
 ## Planned times with no incident and nothing learned. They go by the records' own times.
 maintenance:
-  ## A list of `cron` or `start`, each with a `duration` and perhaps `entities`.
+  ## Times in which entities are muted.
   # windows: []
 
-  ## Whole days on which every entity is muted: `2026-04-03`, or `12-25` for every year.
+  ## Days on which every entity is muted: `2026-04-03`, or `12-25` yearly.
   # holidays: []
 
-  ## The zone of these times and days. Default: `input.timezone`.
+  ## Default: `input.timezone`.
   # timezone: null
 
 ## The HTTP endpoints for Prometheus and for health probes.
@@ -353,11 +337,10 @@ metrics:
   ## Where to serve /metrics, /healthz and /readyz. Port 0 takes any free one; null is off.
   # listen: 127.0.0.1:9108
 
-  ## How many entities to show in /metrics, with their names and values, which may be private. From
-  ## 0 to 1,000.
+  ## How many entities to show, with their names and values, which may be private. From 0 to 1,000.
   # top_entities: 0
 
-  ## How many features of each such entity to show, with their normal ranges. From 0 to 50.
+  ## How many features of each to show. From 0 to 50.
   # top_features: 8
 
   ## /healthz fails when the main loop has hung for this long.
@@ -365,11 +348,10 @@ metrics:
 
 ## What goes to standard error.
 log:
-  ## The least severe of quesift's own messages to show. One of `debug`, `info`, `warning`,
-  ## `error`.
+  ## `debug`, `info`, `warning` or `error`.
   # level: info
 
-  ## `plain` for people, or `json` for one object a line.
+  ## `plain` or `json`.
   # format: plain
 
   ## Name entities in logs. Keys may be private. Default: on if `metrics.top_entities` is.

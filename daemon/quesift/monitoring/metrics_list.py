@@ -29,23 +29,21 @@ class MetricsList:
         self._topics = topics
 
         self.records = self._counter("records", "Records read, by outcome.", "topic", "status")
-        self.rejections = self._counter(
-            "rejections", "Records sent to the dead-letter topic, by reason.", "topic", "reason"
-        )
-        self.imputed = self._per_topic("imputed_records", "Records with a missing value filled in.")
-        self.anomalies = self._per_topic("anomalies", "Records flagged as anomalies.")
-        self.silenced = self._per_topic("silenced", "Flags that a rule or a mute held back.")
-        self.muted = self._per_topic("muted_records", "Records under a mute or in maintenance.")
+        self.rejections = self._counter("rejections", "Dead letters, by reason.", "topic", "reason")
+        self.imputed = self._per_topic("imputed_records", "Records with missing values.")
+        self.anomalies = self._per_topic("anomalies", "Records flagged.")
+        self.silenced = self._per_topic("silenced", "Flags held back by rules or mutes.")
+        self.muted = self._per_topic("muted_records", "Records muted or in maintenance.")
         self.false_alarm = self._gauge("false_alarm_ratio", "The configured false alarm rate.")
         self.incidents = self._per_topic("incidents", "Incidents opened.")
         self.open_incidents = self._per_partition("open_incidents", "Incidents now open.")
         self.incident = self._table(
             "incident",
-            "Open incidents by the feature most to blame, and by entity if it may be named.",
+            "Open incidents, by the feature most to blame.",
             *("topic", "state", "kind", "entity", "feature"),
         )
         self.undelivered = self._gauge(
-            "alertmanagers_failing", "Alertmanagers that did not take the latest request."
+            "alertmanagers_failing", "Alertmanagers whose latest request failed."
         )
         self.entity_score = self._table(
             "entity_score", "An entity's latest score.", "topic", "entity"
@@ -53,8 +51,8 @@ class MetricsList:
         self.ranges = [
             self._table(f"feature_{name}", documentation, "topic", "entity", "feature")
             for name, documentation in (
-                ("value", "The latest value of one of an entity's leading features."),
-                ("expected", "The value that was expected."),
+                ("value", "A leading feature's latest value."),
+                ("expected", "Its expected value."),
                 ("low", "The bottom of its normal range."),
                 ("high", "The top of its normal range."),
             )
@@ -63,19 +61,19 @@ class MetricsList:
         self.score = BatchHistogram("quesift_score", "Scores given.", _SCORES, topics)
         self.delay = BatchHistogram(
             "quesift_delay_seconds",
-            "Time from an input's Kafka timestamp until its result goes to the producer.",
+            "From an input's Kafka timestamp until its result is sent.",
             (*_SECONDS, 300, 1800, 3600),
             topics,
         )
         self.features = Leaders(
             "quesift_recent_feature_anomalies",
-            "Recent anomalies by the feature most to blame, for the leading few.",
+            "Recent flags, for the most blamed features.",
             "feature",
             TOP_FEATURES,
         )
         self.entities = Leaders(
             "quesift_recent_entity_anomalies",
-            "Recent anomalies by entity, for the leading few.",
+            "Recent flags, for the most flagged entities.",
             "entity",
             top_entities,
         )
@@ -83,42 +81,42 @@ class MetricsList:
             self.registry.register(collector)
 
         self.models = self._per_partition("models", "Models held.")
-        self.warming = self._per_partition("warming_models", "Models still in warm-up.")
+        self.warming = self._per_partition("warming_models", "Models in warm-up.")
         self.warmup = self._per_partition("warmup_ratio", "Warm-up done by the furthest model.")
-        self.fill = self._per_partition("window_fill_ratio", "How full the windows are on average.")
+        self.fill = self._per_partition("window_fill_ratio", "How full the average window is.")
         self.regimes = self._per_partition("regimes", "Most regimes on any model's list.")
         self.foreign = self._per_partition(
             "foreign_ratio", "Largest share of any model's recent records in a foreign regime."
         )
-        self.memory = self._per_partition("model_memory_bytes", "Memory set aside for the models.")
-        self.memory_limit = self._gauge("model_memory_limit_bytes", "The most that they may take.")
+        self.memory = self._per_partition("model_memory_bytes", "Memory reserved for models.")
+        self.memory_limit = self._gauge("model_memory_limit_bytes", "The limit on that memory.")
         self.without_memory = self._per_topic(
-            "memory_refused_records", "Records whose entity had no model, for lack of memory."
+            "memory_refused_records", "Records left unscored for lack of memory."
         )
-        self.adoptions = self._per_topic("adoptions", "Lasting changes adopted as the new normal.")
+        self.adoptions = self._per_topic("adoptions", "Lasting changes adopted as normal.")
         self.evictions = self._per_topic("evictions", "Models dropped at the cap on entities.")
         self.unmodelled = self._per_topic(
-            "unmodelled_records", "Records whose entity had no model, at either limit."
+            "unmodelled_records", "Records left unscored at either limit."
         )
-        self.refits = self._timer("refit", "Time taken to refit a model.")
+        self.refits = self._timer("refit", "Time to refit a model.")
         self.refit_failures = self._per_topic(
-            "refit_failures", "Refits that failed, leaving the last good fit in use."
+            "refit_failures", "Failed refits. The last good fit stays."
         )
 
-        self.lag = self._per_partition("lag_records", "Records in Kafka that are yet to be read.")
+        self.lag = self._per_partition("lag_records", "Records yet to be read.")
         self.offset_resets = self._per_topic(
-            "offset_resets", "Times the next offset was gone from Kafka, so reading began anew."
+            "offset_resets", "Times the next offset was gone from Kafka."
         )
-        self.checkpoints = self._timer("checkpoint", "Time taken to save state and commit.")
+        self.checkpoints = self._timer("checkpoint", "Time to save state and commit.")
         self.checkpoint_failures = self._counter("checkpoint_failures", "Checkpoints that failed.")
         self.last_checkpoint = self._gauge(
             "last_checkpoint_timestamp_seconds", "When the last checkpoint succeeded, or 0."
         )
-        self.recoveries = self._counter("recoveries", "Times the daemon went back to a checkpoint.")
+        self.recoveries = self._counter("recoveries", "Returns to the last checkpoint.")
         self.state_written = self._counter("state_written_bytes", "Bytes sent to the state topic.")
-        self.restores = self._timer("restore", "Time taken to load a partition's saved state.")
+        self.restores = self._timer("restore", "Time to load a partition's models.")
         self.state_discards = self._per_topic(
-            "state_discards", "Times a partition's saved state was set aside for fresh models."
+            "state_discards", "Times a partition's models were discarded."
         )
 
         self.commands = self._counter(

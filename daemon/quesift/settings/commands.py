@@ -13,7 +13,7 @@ class CommandSettings(Section):
     """How `quesift accept`, `mute`, `unmute` and `reset` reach the daemon."""
 
     enabled: bool = True
-    """Whether the daemon takes commands. `quesift inspect` works either way."""
+    """`quesift inspect` works either way."""
 
     topic: str | None = Field(None, min_length=1)
-    """The topic for commands and their receipts. Default: `<group id>.operator-commands`."""
+    """For commands and receipts. Default: `<group id>.operator-commands`."""

@@ -56,25 +56,25 @@ class RegistrySettings(Section):
     """The Schema Registry, for Avro, Protobuf and JSON Schema records."""
 
     url: str | None = None
-    """Such as `https://registry:8081`. It needs the `registry` extra."""
+    """Such as `https://registry:8081`."""
 
     username: str | None = None
     """For basic authentication. On Confluent Cloud, the API key."""
 
     password: SecretStr | None = None
-    """Best given as `QUESIFT_INPUT__REGISTRY__PASSWORD`, or through `password_file`."""
+    """Or set `QUESIFT_INPUT__REGISTRY__PASSWORD`."""
 
     password_file: Path | None = None
-    """A file that holds the password. It is read again after the registry refuses a request."""
+    """Holds the password. It is reread after a refusal."""
 
     ca_file: Path | None = None
-    """The authorities to trust, in PEM, in place of the usual ones."""
+    """The authorities to trust, in PEM."""
 
     certificate_file: Path | None = None
-    """A client certificate in PEM, for mutual TLS."""
+    """A PEM certificate, for mutual TLS."""
 
     key_file: Path | None = None
-    """The unencrypted key of that certificate, in PEM."""
+    """Its unencrypted key."""
 
     timeout: Duration = 5.0
     """How long to wait for one answer."""
@@ -110,89 +110,88 @@ class InputSettings(Section):
     """Topics to read."""
 
     start: Literal["earliest", "latest"] = "earliest"
-    """Where a new consumer group begins."""
+    """A new consumer group begins at the `earliest` or `latest` record."""
 
     format: Literal["auto", "float32"] = "auto"
     """`auto` reads JSON, metrics and Schema Registry records. `float32` reads bare vectors."""
 
     features: Literal["auto"] | Names = "auto"
-    """`auto` chooses from the warm-up records. Or a list of dotted paths, which may hold arrays."""
+    """Dotted paths, which may hold arrays. `auto` chooses them."""
 
     vector_length: int | None = Field(None, ge=1)
-    """The length of every vector, so that even a first record of another length is rejected.
-    When null, the warm-up records show it."""
+    """Rejects vectors of any other length. Default: the warm-up's."""
 
     exclude: Names = Field([])
-    """Paths that are never features, with all beneath them. `*` matches any characters."""
+    """Paths that are never features."""
 
     entity: FieldPath | Annotated[list[FieldPath], Field(min_length=2)] | None = None
     """A path, a list of paths, or `$key` for the Kafka key: one model for each value."""
 
     bucket: Duration | None = Field(None, ge=1, le=7 * 86400)
-    """Joins an entity's metrics, or sums up its events, into a row for each span. Such as `1m`."""
+    """Joins an entity's records into a row for each span, such as `1m`."""
 
     grace: Duration | None = None
-    """How long a span stays open for late records. When null, one bucket, but from 15s to 5m."""
+    """How long a span waits for late records. Default: one bucket, within 15s to 5m."""
 
     ignore_tags: Names = Field([])
-    """Tags of metrics to leave out of features' names. Series that differ only there are merged."""
+    """Merges series that differ only in these tags."""
 
     percentiles: Annotated[list[Percent], BeforeValidator(listed)] = Field([99], max_length=16)
-    """With `bucket`, the percentiles to score for each number of events and each histogram."""
+    """With `bucket`, scored for events' numbers and for histograms."""
 
     sums: Names = Field([])
-    """With `bucket`, the numbers of events whose sum is scored too."""
+    """With `bucket`, events' numbers whose sum is scored too."""
 
     ratios: dict[FieldPath, tuple[FieldPath, FieldPath]] = Field({})
-    """With `bucket`, new features, each one divided by another: `{size: [bytes.sum, count]}`."""
+    """With `bucket`, one feature over another: `{size: [bytes.sum, count]}`."""
 
     if_spread: Literal["stop", "warn"] = "stop"
-    """What `run` does when the records of an entity keep going to different partitions."""
+    """Whether to `stop` or `warn` if entities are spread over partitions."""
 
     max_entities: int = Field(10_000, ge=1, le=1_000_000)
-    """Most models for one partition. Past it, a newcomer must earn the place of a silent one."""
+    """Most models for one partition."""
 
     timestamp: FieldPath | None = None
-    """A path that holds an epoch number or ISO 8601 text. Kafka's record time when null."""
+    """A path to an epoch number or ISO 8601 text. Default: Kafka's time."""
 
     timestamp_unit: Literal["auto", "s", "ms", "us", "ns"] = "auto"
-    """The unit of an epoch number. `auto` tells by its size, which is right from 1974 on."""
+    """`s`, `ms`, `us` or `ns`. `auto` goes by size, which works from 1974 on."""
 
     timezone: Zone = "UTC"
-    """The zone of seasons, and of times written without one. Such as `Europe/Paris`."""
+    """For seasons, and times without a zone. Such as `Europe/Paris`."""
 
     filter: dict[FieldPath, Choices] = Field({})
-    """Paths, each with a value or a list of values. A record that differs at any is skipped."""
+    """Paths, each with one value or a list. Other records are skipped."""
 
     copy_fields: Names = Field([])
-    """Paths whose values are copied to the result."""
+    """Paths to copy to the result."""
 
     counters: Names = Field([])
-    """Features that only ever add up. Their rate a second is scored. A reset counts as missing."""
+    """Features to score by their rise a second. A reset counts as missing."""
 
     log: Names = Field([])
-    """Features to score on a logarithmic scale. Zero and negative values are allowed."""
+    """Features to score on a logarithmic scale, which allows zero and below."""
 
     categories: Names = Field([])
-    """Features whose values are names, not amounts. A value not seen before counts as odd."""
+    """Features whose values are names, not amounts."""
 
     time_of_day: bool = False
-    """No longer needed: models learn daily and weekly seasons by themselves."""
+    """Does nothing: seasons are learned unaided."""
 
     lags: list[Annotated[int, Field(ge=1, le=1000)]] = Field([], max_length=64)
     """Also score the numbers from this many records back: `[1, 2, 12]`, or 3 for 1 to 3."""
 
     missing: Literal["impute", "reject"] = "impute"
-    """What to do with a record that lacks some features. One that lacks all is always rejected."""
+    """`impute` or `reject` a record that lacks some features."""
 
     max_record_bytes: int = Field(4 * 1024 * 1024, ge=1)
     """A larger record is rejected unread."""
 
     max_depth: int = Field(32, ge=1, le=100)
-    """A record with objects and arrays nested deeper than this is rejected."""
+    """A record nested deeper is rejected."""
 
     max_features: int = Field(8192, ge=1)
-    """The most numbers that a record may bring as features."""
+    """The most features in a record."""
 
     registry: RegistrySettings = RegistrySettings()
     """The Schema Registry, for Avro, Protobuf and JSON Schema records."""

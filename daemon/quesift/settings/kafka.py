@@ -31,58 +31,58 @@ class KafkaSettings(Section):
     """How to reach the cluster, and what delivery promises."""
 
     bootstrap_servers: Annotated[str, BeforeValidator(_servers)] = "localhost:9092"
-    """Brokers to contact first: `host:port`, as a list or separated by commas."""
+    """`host:port`, as a list or separated by commas."""
 
     group_id: str | None = Field(None, min_length=1)
     """Replicas with one group id share the partitions. Default: `quesift.<first input topic>`."""
 
     client: Literal["kafka-python", "librdkafka"] = "kafka-python"
-    """`librdkafka` is faster than `kafka-python`, but cannot log in with MSK IAM."""
+    """`librdkafka` is faster than `kafka-python`, but lacks MSK IAM."""
 
     delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
-    """`at_least_once`, or `exactly_once` to write everything in Kafka transactions."""
+    """`at_least_once`, or `exactly_once` by Kafka transactions."""
 
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] | None = None
-    """The codec for what is published. Default: `lz4`, or `none` on Azure Event Hubs."""
+    """Default: `lz4`, or `none` on Azure Event Hubs. Also `gzip`, `snappy` or `zstd`."""
 
     broker_version: str | None = Field(None, pattern=r"^[2-9]\.\d{1,2}$")
-    """For kafka-python: a Kafka version to speak, such as `2.3`, if asking the broker fails."""
+    """For kafka-python, such as `2.3`, if asking the broker fails."""
 
     fetch_wait: Duration = duration("75ms", ge=0.001, le=0.5)
-    """How long the broker gathers a slow input. A longer wait delays results, and saves CPU."""
+    """How long the broker gathers a slow input. Longer saves CPU."""
 
     timeout: Duration = duration("30s", ge=1, le=300)
-    """How long to wait for a broker's answer before calling it unreachable."""
+    """How long to wait for a broker."""
 
     session_timeout: Duration = duration("45s", ge=1, le=1800)
-    """How long a silent replica keeps its partitions. Brokers usually ask for at least 6s."""
+    """How long a silent replica keeps its partitions. Usually at least 6s."""
 
     max_poll_interval: Duration = duration("2m", ge=1, le=86400)
-    """How long a replica whose loop hangs keeps its partitions. At least `session_timeout`."""
+    """How long a hung replica keeps them. At least `session_timeout`."""
 
     transaction_timeout: Duration = duration("60s", ge=1, le=900)
-    """How long a dead replica's open transaction holds back readers of the results."""
+    """How long a dead replica's transaction holds back readers."""
 
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None
-    """Default: TLS if any `tls_` or `sasl_` setting is given, with SASL if a mechanism is."""
+    """By default the `tls_` and `sasl_` settings decide."""
 
     tls_ca_file: Path | None = None
-    """PEM certificates of the authorities that vouch for the brokers. Default: the system's."""
+    """The authorities to trust, in PEM. Default: the system's."""
 
     tls_cert_file: Path | None = None
     """This client's PEM certificate, for mutual TLS."""
 
     tls_key_file: Path | None = None
-    """The PEM private key of `tls_cert_file`."""
+    """Its private key."""
 
     tls_key_password: SecretStr | None = None
-    """Decrypts `tls_key_file`."""
+    """Decrypts that key."""
 
     tls_key_password_file: Path | None = None
-    """A file that holds `tls_key_password`."""
+    """Holds that password."""
 
     tls_check_hostname: bool = True
-    """Whether a broker's certificate must name its host. The certificate is always verified."""
+    """Whether a broker's certificate, which is always verified, must name its host."""
 
     sasl_mechanism: (
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] | None
@@ -90,25 +90,25 @@ class KafkaSettings(Section):
     """How to log in."""
 
     sasl_username: str | None = None
-    """The user for PLAIN and SCRAM; the OAuth client id with `oauth_token_url`."""
+    """The user, or the OAuth client id."""
 
     sasl_password: SecretStr | None = None
-    """That user's password or client secret."""
+    """The password, or the client secret."""
 
     sasl_password_file: Path | None = None
-    """A file that holds `sasl_password`."""
+    """Holds that password."""
 
     oauth_token_file: Path | None = None
-    """For OAUTHBEARER: a file that holds the token. It is read again as the token ages."""
+    """Holds an OAUTHBEARER token. It is reread as the token ages."""
 
     oauth_token_url: str | None = None
-    """For OAUTHBEARER: an HTTPS endpoint that grants tokens for client credentials."""
+    """Or an HTTPS endpoint that grants tokens for client credentials."""
 
     oauth_scope: str | None = None
-    """The scope to ask `oauth_token_url` for."""
+    """The scope to ask it for."""
 
     sasl_extensions: dict[str, str] = Field(default_factory=dict)
-    """For OAUTHBEARER: further pairs that the broker asks for, such as `logicalCluster`."""
+    """Further OAUTHBEARER pairs, such as `logicalCluster`."""
 
     @property
     def protocol(self) -> str:

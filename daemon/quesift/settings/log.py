@@ -9,10 +9,10 @@ class LogSettings(Section):
     """What goes to standard error."""
 
     level: Literal["debug", "info", "warning", "error"] = "info"
-    """The least severe of quesift's own messages to show."""
+    """`debug`, `info`, `warning` or `error`."""
 
     format: Literal["plain", "json"] = "plain"
-    """`plain` for people, or `json` for one object a line."""
+    """`plain` or `json`."""
 
     entity_names: bool | None = None
     """Name entities in logs. Keys may be private. Default: on if `metrics.top_entities` is."""

@@ -17,10 +17,10 @@ class Window(Section):
     """A span of time in which some entities are muted."""
 
     cron: str | None = None
-    """When a recurring window opens, as in a crontab: `0 2 * * sun` is Sundays at 02:00."""
+    """When a recurring one opens, as in a crontab."""
 
     start: datetime | None = None
-    """When a single window opens, such as `2026-03-14 22:00`."""
+    """When a single one opens, such as `2026-03-14 22:00`."""
 
     duration: Duration = Field(le=LONGEST_MUTE)
     """How long it stays open."""
@@ -54,13 +54,13 @@ class MaintenanceSettings(Section):
     """Planned times with no incident and nothing learned. They go by the records' own times."""
 
     windows: list[Window] = Field([], max_length=1000)
-    """A list of `cron` or `start`, each with a `duration` and perhaps `entities`."""
+    """Times in which entities are muted."""
 
     holidays: Annotated[list[str], BeforeValidator(listed)] = Field([])
-    """Whole days on which every entity is muted: `2026-04-03`, or `12-25` for every year."""
+    """Days on which every entity is muted: `2026-04-03`, or `12-25` yearly."""
 
     timezone: Zone | None = None
-    """The zone of these times and days. Default: `input.timezone`."""
+    """Default: `input.timezone`."""
 
     @field_validator("holidays")
     @classmethod

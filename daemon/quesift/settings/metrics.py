@@ -24,10 +24,10 @@ class MetricsSettings(Section):
     """Where to serve /metrics, /healthz and /readyz. Port 0 takes any free one; null is off."""
 
     top_entities: int = Field(0, ge=0, le=1000)
-    """How many entities to show in /metrics, with their names and values, which may be private."""
+    """How many entities to show, with their names and values, which may be private."""
 
     top_features: int = Field(8, ge=0, le=50)
-    """How many features of each such entity to show, with their normal ranges."""
+    """How many features of each to show."""
 
     liveness_timeout: Duration = duration("2m")
     """/healthz fails when the main loop has hung for this long."""

@@ -17,16 +17,16 @@ class Rule(Section):
     """Says which changes in a feature are worth a flag. It never changes a score."""
 
     feature: str = Field(min_length=1)
-    """The feature's name, as explanations give it, or a path above it. `*` is any text."""
+    """Its name, or a path above it. `*` is any text."""
 
     direction: Literal["above", "below", "both"] = "both"
-    """Flag only values on this side of the expected value."""
+    """Flag only values `above` or `below` the expected one, or `both`."""
 
     min_change: float = Field(0, ge=0, allow_inf_nan=False)
-    """Flag only values at least this far from the expected value, in the feature's own unit."""
+    """The least distance from the expected value, in the feature's unit."""
 
     min_relative_change: float = Field(0, ge=0, allow_inf_nan=False)
-    """Flag only values at least this far from the expected value, as a fraction of it."""
+    """The same, as a fraction of the expected value."""
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -39,67 +39,67 @@ class OutputSettings(Section):
     """Where results go, and which of them count as anomalies and incidents."""
 
     topic: str | None = None
-    """Where results go. Default: `<first input topic>.scores`."""
+    """For results. Default: `<first input topic>.scores`."""
 
     dead_letter_topic: str | None = None
-    """Where rejected records go. Default: `<first input topic>.rejected`."""
+    """For rejected records. Default: `<first input topic>.rejected`."""
 
     incident_topic: str | None = None
-    """Where to publish an event when an incident opens or closes."""
+    """For incidents' opening and closing events."""
 
     false_incidents_per_week: float = Field(0.25, gt=0, le=10_000)
-    """The most incidents that one model should open in a week of normal traffic."""
+    """The most that one model should open on normal traffic."""
 
     incident_min_anomalies: int | None = Field(None, ge=1, le=1_000_000)
-    """Open an incident at this many anomalies in close succession, rather than on evidence."""
+    """Open at this many flags in close succession, rather than on evidence."""
 
     incident_calm_records: int | None = Field(None, ge=1, le=1_000_000_000)
-    """Close an incident after this many records with no anomaly, rather than on recovery."""
+    """Close after this many unflagged records, rather than on recovery."""
 
     incident_silence: Duration = duration("1h", le=1e9)
-    """An anomaly incident closes when its entity has sent nothing for this long."""
+    """An anomaly incident closes after this long without records."""
 
     silence_after: DurationOrNever = duration("1m")
-    """The shortest gap that opens a silence incident. `never` turns those off."""
+    """The shortest gap that is a silence. Or `never`."""
 
     silence_retire: Duration = duration("1d", le=1e9)
-    """A silence incident closes after this long, and its entity is taken to be retired."""
+    """After this long, a silent entity is retired and its incident closes."""
 
     explain: int = Field(3, ge=1, le=32)
     """Most features named in one explanation."""
 
     ranges: bool = False
-    """Give every numeric feature's value, expected value and normal range in every result."""
+    """Give every feature's normal range in every result."""
 
     rules: list[Rule] = Field([])
     """Which changes matter, such as `[{feature: latency_ms, direction: above}]`."""
 
     alert_max_delay: DurationOrNever = duration("12h")
-    """An incident whose records are older than this pages nobody."""
+    """An incident whose records are older pages nobody."""
 
     alertmanager_url: Names | None = None
-    """Such as `http://alertmanager:9093`. For a cluster, a list of every member."""
+    """Such as `http://alertmanager:9093`. For a cluster, list every member."""
 
     alertmanager_labels: dict[str, str] = Field({})
-    """Labels to add to every alert, such as `{team: storage, severity: critical}`."""
+    """Labels to add to every alert."""
 
     alertmanager_username: str | None = None
-    """For basic authentication, with `alertmanager_password_file`."""
+    """For basic authentication."""
 
     alertmanager_password_file: Path | None = None
-    """A file that holds the password. Like the files below, it may be replaced while running."""
+    """Holds the password. This and the files below may be replaced while running."""
 
     alertmanager_token_file: Path | None = None
-    """A file that holds a bearer token."""
+    """Holds a bearer token."""
 
     alertmanager_ca_file: Path | None = None
-    """The authorities to trust, in PEM, in place of the usual ones."""
+    """The authorities to trust, in PEM."""
 
     alertmanager_certificate_file: Path | None = None
-    """A client certificate in PEM, for mutual TLS."""
+    """A PEM certificate, for mutual TLS."""
 
     alertmanager_key_file: Path | None = None
-    """The unencrypted key of that certificate, in PEM."""
+    """Its unencrypted key."""
 
     @field_validator("alertmanager_url")
     @classmethod
