@@ -100,6 +100,24 @@ def test_a_pipe_is_answered_as_it_comes_and_a_stop_leaves_no_draft(tmp_path, sto
     assert not list(tmp_path.iterdir())
 
 
+STOPPED_IN_A_CALLBACK = """
+import ctypes, signal, sys
+import quesift.cli.score
+from quesift.cli.main import main
+
+callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGTERM))
+quesift.cli.score.json_lines = lambda outcomes: callback() or b""
+sys.exit(main())
+"""
+
+
+def test_a_stop_is_not_lost_in_a_callback_from_c_such_as_the_compilers(tmp_path):
+    path = save(tmp_path / "a.jsonl", example_rows(5))
+    arguments = ["score", path, "--output", tmp_path / "results"]
+    ran = subprocess.run([sys.executable, "-c", STOPPED_IN_A_CALLBACK, *arguments], check=False)
+    assert (ran.returncode, list(tmp_path.iterdir())) == (128 + signal.SIGTERM, [path])
+
+
 def test_a_terminal_gets_a_progress_bar_and_the_results_stay_clean(tmp_path):
     path = save(tmp_path / "a.jsonl", example_rows(20))
     screen, terminal = pty.openpty()

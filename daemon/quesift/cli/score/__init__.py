@@ -1,13 +1,17 @@
 """`quesift score`: replays a file through the scorer that the daemon uses."""
 
-import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from quesift.cli.score.outputs import refuse_overwriting, results_writer, scratch_beside
+from quesift.cli.score.outputs import (
+    refuse_overwriting,
+    results_writer,
+    scratch_beside,
+    unfinished_outputs,
+)
 from quesift.cli.score.pages import Known, Paging
 from quesift.cli.score.replay import Plan, Replay
 from quesift.files import RecordFile
@@ -31,10 +35,7 @@ def score(settings: Settings, arguments: Namespace) -> None:
     replay = Replay(plan, Timeline(source, reading, source.name, live=source.piped), source.name)
     paging = Paging(known) if known or arguments.report else None
 
-    with ExitStack() as outputs:
-        # Leaving by an exception removes the unfinished outputs.
-        earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        outputs.callback(signal.signal, signal.SIGTERM, earlier)
+    with unfinished_outputs() as outputs:
         write = outputs.enter_context(results_writer(arguments.output))
         tell = arguments.incidents and outputs.enter_context(results_writer(arguments.incidents))
         baseline_path = arguments.save_baseline and outputs.enter_context(
@@ -47,7 +48,8 @@ def score(settings: Settings, arguments: Namespace) -> None:
             report_path = outputs.enter_context(replacing(arguments.report))
             report = Report(replay, paging, outputs.enter_context(scratch_beside(report_path)))
 
-        with _progress(source, results_on_screen=arguments.output is None) as advance:
+        with outputs.enter_context(ExitStack()) as bar:
+            advance = bar.enter_context(_progress(source, arguments.output is None))
             for outcomes in replay:
                 if paging:
                     paging.add(outcomes)

@@ -1,11 +1,12 @@
 """The files that `score` writes. None takes the place of an input, or appears unfinished."""
 
 import os
+import signal
 import stat
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -43,6 +44,29 @@ def _identity(file: Path | IO[Any]) -> object:
     except OSError:
         return os.path.realpath(file) if isinstance(file, Path) else None
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+@contextmanager
+def unfinished_outputs() -> Iterator[ExitStack]:
+    """An exception unwinds this stack, and so does a signal to stop, which then ends the process.
+
+    The handler cannot just raise: the compiler calls into Python from C, which drops exceptions.
+    """
+
+    def stop(number: int, _: object) -> None:
+        try:
+            with outputs:
+                raise SystemExit
+        finally:
+            with suppress(OSError):
+                os.write(2, b"quesift: interrupted\n" * (number == signal.SIGINT))
+            os._exit(128 + number)
+
+    with ExitStack() as handlers, ExitStack() as outputs:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+                handlers.callback(signal.signal, number, signal.signal(number, stop))
+        yield outputs
 
 
 @contextmanager
