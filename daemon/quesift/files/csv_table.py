@@ -33,10 +33,7 @@ Cut = tuple[list[Any], Sequence[int], dict[int, str], int]
 
 def read_csv(stream: io.BufferedReader, reading: Reading) -> Iterator[Table]:
     """Blank rows, and all that stands above the header, are not records."""
-    detected = chardet.detect(stream.peek(), max_bytes=HEAD_BYTES - 1, include_encodings=_ENCODINGS)
-    if not (encoding := reading.encoding or detected["encoding"]):
-        raise Unreadable("it is not CSV, JSON Lines, Parquet or .npy.")
-    text = io.TextIOWrapper(stream, encoding.replace("ascii", "utf-8"))
+    text = io.TextIOWrapper(stream, reading.encoding or _encoding(stream.peek()))
 
     def read(size: int) -> str:
         """Whole lines: at least one, and at least `size` characters."""
@@ -80,6 +77,15 @@ def read_csv(stream: io.BufferedReader, reading: Reading) -> Iterator[Table]:
         if lines:
             yield reading.table(first, len(lines), columns, bad)
         first += len(lines)
+
+
+def _encoding(head: bytes) -> str:
+    found = chardet.detect(head, max_bytes=HEAD_BYTES - 1, include_encodings=_ENCODINGS)["encoding"]
+    if not found:
+        raise Unreadable("it is not CSV, JSON Lines, Parquet or .npy.")
+    if found == "Windows-1252":
+        log.info("It is not all UTF-8, so it is read as %s. --encoding overrides this.", found)
+    return found.replace("ascii", "utf-8")
 
 
 def _cut_regular(piece: str, separator: str, width: int, line: int) -> Cut | None:
