@@ -1,18 +1,17 @@
-"""Times `quesift score` on each type of file, small and ten times larger.
+"""Times `quesift score` on each type of file, and the Python API, small and ten times larger.
 
-Run `python -m benchmarks.files [--records N] [--features D]`. Each figure is for a whole process,
-start-up included, with default settings and results written to the null device.
+Run `python -m benchmarks.files [--records N]`. Each figure is for a whole process, start-up
+included, with default settings and results written to the null device.
 """
 
 import argparse
 import gzip
 import os
-import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -21,16 +20,33 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from benchmarks.markdown import print_table
+from benchmarks.timing import cost
+from tests.support.metrics import SHAPES, Shape, readings, requests
 
-# A child's peak memory starts from its parent's, so a small process starts it and reports.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-"""
-NOTEBOOK = "`quesift.score` on a DataFrame"
-CELL = "import sys, pandas, quesift; quesift.score(pandas.read_parquet(sys.argv[1]))"
+SCORE = ("-m", "quesift", "score")
+NOTEBOOK = ("-c", "import sys, pandas, quesift; quesift.score(pandas.read_parquet(sys.argv[1]))")
+ROW_BY_ROW = (
+    "-c",
+    """
+import sys, numpy
+from quesift.detector import Detector
+rows = numpy.load(sys.argv[1], mmap_mode="r")
+detector = Detector(rows.shape[1])
+for row in rows:
+    detector.process(row[None])
+""",
+)
+WIDE = 768
+HOSTS, SERIES = 50, 9
+Write = Callable[[pa.Table, Path], None]
+
+
+class Case(NamedTuple):
+    file: str
+    write: Write
+    options: Sequence[str] = ()
+    program: Sequence[str] = SCORE
+    width: int = 16
 
 
 def write_csv(table: pa.Table, path: Path) -> None:
@@ -102,27 +118,62 @@ def write_npy(table: pa.Table, path: Path) -> None:
     np.save(path, np.column_stack(table.columns))
 
 
-CASES: dict[str, tuple[str, Callable[[pa.Table, Path], None], list[str]]] = {
-    "CSV": ("plain.csv", write_csv, []),
-    "CSV, `--report`": ("plain.csv", write_csv, ["--report", os.devnull]),
-    "CSV, `--label`": ("plain.csv", write_csv, ["--label", "x0"]),
-    "CSV, gzip": ("plain.csv.gz", write_gzip, []),
-    "CSV, decimal commas": ("german.csv", write_german_csv, []),
-    "CSV, 1 ragged row in 1,000": ("ragged.csv", write_ragged_csv, []),
-    "CSV with times": ("timed.csv", write_timed_csv, []),
-    "CSV, a fleet": ("fleet.csv", write_fleet_csv, ["--set=input.entity=host"]),
-    "CSV, a fleet, `--report`": (
-        "fleet.csv",
-        write_fleet_csv,
-        ["--set=input.entity=host", "--report", os.devnull],
-    ),
-    "CSV, newest first": ("backward.csv", write_backward_csv, []),
-    "CSV, Grafana's units": ("grafana.csv", write_grafana_csv, []),
-    "Prometheus `query_range`": ("range.json", write_range_answer, []),
-    "JSON Lines": ("plain.jsonl", write_json_lines, []),
-    "Parquet": ("plain.parquet", pq.write_table, []),
-    ".npy": ("plain.npy", write_npy, []),
-    NOTEBOOK: ("plain.parquet", pq.write_table, []),
+def write_embeddings(table: pa.Table, path: Path) -> None:
+    vectors = pa.FixedSizeListArray.from_arrays(np.column_stack(table.columns).ravel(), WIDE)
+    write_json_lines(pa.table({"embedding": vectors}), path)
+
+
+def write_lines(table: pa.Table, path: Path) -> None:
+    with path.open("w") as file:
+        for index, row in enumerate(np.column_stack(table.columns)):
+            fields = ",".join(map("{}={}".format, table.column_names, row.tolist()))
+            print(f"node,host=a {fields} {1_700_000_000 + 60 * index}000000000", file=file)
+
+
+def write_access_log(table: pa.Table, path: Path) -> None:
+    events = requests(len(table) // 50, 5, [f"service-{number}" for number in range(10)])
+    path.write_bytes(msgspec.json.Encoder().encode_lines(events))
+
+
+def in_buckets(shape: Shape) -> Case:
+    """As many samples as the table has records."""
+
+    def write(table: pa.Table, path: Path) -> None:
+        records = shape.write(list(readings(len(table) // (HOSTS * SERIES), HOSTS)))
+        path.write_bytes(b"\n".join(map(bytes.rstrip, records)))
+
+    return Case("metrics.txt", write, [BUCKET, f"--set=input.entity={shape.entity}"])
+
+
+REPORT, FLEET, BUCKET = f"--report={os.devnull}", "--set=input.entity=host", "--set=input.bucket=1m"
+EVENTS = [f"--set=input.{pair}" for pair in ("entity=service", "timestamp=ts", "categories=status")]
+CASES = {
+    "CSV": Case("plain.csv", write_csv),
+    "CSV, `--report`": Case("plain.csv", write_csv, [REPORT]),
+    "CSV, `--label`": Case("plain.csv", write_csv, ["--label", "x0"]),
+    "CSV, gzip": Case("plain.csv.gz", write_gzip),
+    "CSV, decimal commas": Case("german.csv", write_german_csv),
+    "CSV, 1 ragged row in 1,000": Case("ragged.csv", write_ragged_csv),
+    "CSV with times": Case("timed.csv", write_timed_csv),
+    "CSV, newest first": Case("backward.csv", write_backward_csv),
+    "CSV, Grafana's units": Case("grafana.csv", write_grafana_csv),
+    "CSV of a fleet": Case("fleet.csv", write_fleet_csv, [FLEET]),
+    "CSV of a fleet, `--report`": Case("fleet.csv", write_fleet_csv, [FLEET, REPORT]),
+    "Prometheus `query_range`": Case("range.json", write_range_answer),
+    "JSON Lines": Case("plain.jsonl", write_json_lines),
+    "Parquet": Case("plain.parquet", pq.write_table),
+    "line protocol": Case("plain.txt", write_lines),
+    "buckets of events": Case("log.jsonl", write_access_log, [BUCKET, *EVENTS]),
+    **{
+        f"buckets of {name}": in_buckets(SHAPES[name])
+        for name in ("Telegraf JSON", "line protocol", "Prometheus samples", "OTLP JSON")
+    },
+    ".npy": Case("plain.npy", write_npy),
+    ".npy, 768 wide": Case("wide.npy", write_npy, width=WIDE),
+    "JSON Lines, 768 wide": Case("wide.jsonl", write_embeddings, width=WIDE),
+    "`quesift.score`": Case("plain.parquet", pq.write_table, program=NOTEBOOK),
+    "`Detector`, a row a call": Case("plain.npy", write_npy, program=ROW_BY_ROW),
+    "`Detector`, a row a call, 768 wide": Case("wide.npy", write_npy, (), ROW_BY_ROW, WIDE),
 }
 
 
@@ -133,42 +184,28 @@ def example_table(records: int, features: int) -> pa.Table:
     return pa.table({f"x{index}": column for index, column in enumerate(columns)})
 
 
-def measure(records: int, features: int, cases: Sequence[str]) -> Iterator[list[str]]:
-    tables = [example_table(count, features) for count in (records, 10 * records)]
-    for case in cases:
-        name, write, options = CASES[case]
-        for table in tables:
-            with TemporaryDirectory() as folder:
-                path = Path(folder, name)
-                write(table, path)
-                program = ["-c", CELL] if case == NOTEBOOK else ["-m", "quesift", "score"]
-                command = [sys.executable, *program, str(path), *options]
-                started = time.perf_counter()
-                done = subprocess.run(
-                    [sys.executable, "-c", MEASURE, *command], check=True, capture_output=True
-                )
-                wall = time.perf_counter() - started
-            cpu, memory = map(float, done.stdout.split())
-            rate = f"{round(len(table) / cpu, -2):,.0f}"
-            yield [
-                case,
-                f"{len(table):,}",
-                rate,
-                f"{cpu:.2f}",
-                f"{wall:.2f}",
-                f"{memory / 1e6:.0f}",
-            ]
+def measure(case: Case, records: int) -> tuple[float, float]:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, case.file)
+        case.write(example_table(records, case.width), path)
+        return cost([sys.executable, *case.program, str(path), *case.options])
+
+
+def row(name: str, records: int) -> list[str]:
+    case = CASES[name]
+    records //= 10 if case.width == WIDE else 1
+    seconds, sizes = zip(measure(case, records), measure(case, 10 * records), strict=True)
+    return [name, f"{records:,}", *(f"{s:.1f}" for s in seconds), *(f"{s:,.0f}" for s in sizes)]
 
 
 def main(argv: Sequence[str] = ()) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=100_000, help="in the smaller file")
-    parser.add_argument("--features", type=int, default=16)
-    parser.add_argument("--only", nargs="+", choices=CASES, default=CASES, metavar="FILE")
+    parser.add_argument("--records", type=int, default=50_000, help="a tenth as many if 768 wide")
+    parser.add_argument("--only", nargs="+", choices=CASES, default=CASES, metavar="JOB")
     options = parser.parse_args(argv)
     print_table(
-        ["file", "records", "records a CPU-second", "CPU s", "wall s", "peak MB"],
-        measure(options.records, options.features, options.only),
+        ["job", "records", "CPU s", "at ten times", "peak MB", "at ten times"],
+        (row(name, options.records) for name in options.only),
     )
 
 

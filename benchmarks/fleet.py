@@ -2,7 +2,7 @@
 
 Each entity's history is written first, so that its model is warm. Records are JSON objects of 16
 named floats. quesift has default settings, checkpoints included, and is then
-stopped and started again. The broker and the feeder share the machine.
+stopped, started again and inspected. The broker and the feeder share the machine.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from benchmarks.kafka_peers import WIDTH
 from benchmarks.kafka_rig import Program, Rig, rigged
 from benchmarks.kafka_traffic import chunks, json_objects
 from benchmarks.markdown import print_table
+from benchmarks.timing import cost
 
 PERIODS = {100: 1, 2_000: 1, 10_000: 10}
 """For each size of fleet, the seconds between an entity's records."""
@@ -34,6 +35,7 @@ RIVALS = {"librdkafka": "bare_loop", "kafka-python": "kafka_python_alone"}
 HEADING = [
     *("entities", "records a second", "program", "records a CPU-second", "times its rival"),
     *("median ms", "p99 ms", "peak MB", "state bytes a record", "restart, CPU s", "its peak MB"),
+    *("`inspect`, CPU s", "`inspect ONE`, CPU s"),
 ]
 
 
@@ -123,6 +125,11 @@ class Contestant:
         delays = [m.timestamp()[1] - self._feeder.due(m.offset()) for m in messages]
         return [f"{delay:,.0f}" for delay in np.percentile(delays, [50, 99])]
 
+    def inspect(self) -> list[str]:
+        """Of all the entities, and of one."""
+        command = ["inspect" if word == "run" else word for word in self.command]
+        return [f"{cost(command + entity)[0]:.1f}" for entity in ([], ["machine-0"])]
+
     def restart(self) -> list[str]:
         """From launch to the first new result."""
         before = self._count()
@@ -158,7 +165,7 @@ def measure(rig: Rig, entities: int, options: argparse.Namespace) -> Iterator[li
                 f"{rates[name] / rival:.2f}" if rival else "",
                 *each.delays(starts[name].results, ends[name].results),
                 f"{peaks[name]:,.0f}",
-                *([state, *each.restart()] if each.is_quesift else [""] * 3),
+                *([state, *each.restart(), *each.inspect()] if each.is_quesift else [""] * 5),
             ]
     rig.clear()
 
