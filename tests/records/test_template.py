@@ -170,3 +170,17 @@ def test_records_of_other_formats_take_the_fast_path_to_the_same_outcome(shape, 
     as_text = decode(records, **settings)
     monkeypatch.setattr(reader.Reader, "payloads", parsed)
     assert decode(records, **settings) == as_text
+
+
+def test_line_protocol_takes_the_fast_path_to_the_same_outcome(monkeypatch):
+    rng = random.Random(0)
+    lines = [b"m,host=a x=%f,n=%di %d" % (rng.random(), rng.randrange(9), i) for i in range(900)]
+    for i in range(200, len(lines), 3):
+        cut, extra = rng.randrange(len(lines[i])), rng.choice([*SPLINTERS, b"\nm x=1", b",y=t"])
+        lines[i] = lines[i][:cut] + extra + lines[i][cut:] if i % 2 else lines[i] + extra
+    opened, open_record = [], reader.open_record
+    monkeypatch.setattr(reader, "open_record", lambda *a: opened.append(a) or open_record(*a))
+    fast = decode(lines, size=50, entity="tags.host")
+    assert len(opened) < len(lines) / 2
+    monkeypatch.setattr(reader.Reader, "learn", lambda *_: None)
+    assert fast == decode(lines, size=len(lines), entity="tags.host")

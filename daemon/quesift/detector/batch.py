@@ -32,10 +32,21 @@ class Sheet(NamedTuple):
     episode: np.ndarray
     explained: np.ndarray
     blame: np.ndarray
+    surprise: np.ndarray
     expected: np.ndarray
     ranges: np.ndarray
     filled: np.ndarray
     """(2,) How many explanations and ranges there are so far."""
+
+
+@kernel
+def _share_out(blame: np.ndarray) -> float:
+    total = 0.0
+    for part in blame:
+        total += part
+    for j in range(len(blame)):
+        blame[j] /= max(total, 1e-30)
+    return total
 
 
 @kernel
@@ -51,6 +62,7 @@ def _take(model: Model, scratch: Scratch, limits: Limits, sheet: Sheet, n: int) 
     if run.score >= limits.threshold or run.length:
         at, sheet.explained[n] = sheet.filled[0], True
         explanation.explain(model, scratch, sheet.blame[at], sheet.expected[at])
+        sheet.surprise[at] = _share_out(sheet.blame[at])
         sheet.filled[0] += 1
     if sheet.wanted[n]:
         explanation.ranges(model, sheet.ranges[sheet.filled[1]])
@@ -60,15 +72,17 @@ def _take(model: Model, scratch: Scratch, limits: Limits, sheet: Sheet, n: int) 
 
 
 @entry(SOURCE)
-def advance(pattern: Model, scratch: Scratch, limits: Limits, sheet: Sheet, n: int) -> int:
-    """Take rows from the nth on, until one leaves work due. Returns the index of the next."""
+def advance(
+    pattern: Model, scratch: Scratch, limits: Limits, sheet: Sheet, n: int
+) -> tuple[int, int]:
+    """Take rows from the nth on, until one leaves work due. Gives the next row, and that work."""
     while n < len(sheet.addresses):
         model = model_at(pattern, sheet.addresses[n])
         _take(model, scratch, limits, sheet, n)
         n += 1
         if model.run[0].due:
-            break
-    return n
+            return n, model.run[0].due
+    return n, 0
 
 
 @entry(SOURCE)

@@ -105,7 +105,7 @@ class Fleet:
         is_frozen[:], wanted[:] = False if frozen is None else frozen, ranges
         sheet = batch.Sheet(
             addresses=addresses,
-            rows=np.require(rows, float, ["C", "W"]),
+            rows=np.array(rows, float, order="C", copy=None if rows.flags.writeable else True),
             times=np.full(n, np.nan) if times is None else local_seconds(times, self._zone),
             frozen=is_frozen,
             wanted=wanted,
@@ -117,20 +117,22 @@ class Fleet:
             episode=episode,
             explained=explained,
             blame=np.empty(shape, np.float32),
+            surprise=np.empty(n, np.float32),
             expected=np.empty((n, 3, self.width)),
             ranges=np.empty((np.count_nonzero(wanted), 3, self.width)),
             filled=np.zeros(2, np.int64),
         )
         done, failures, adoptions, seconds = 0, 0, [], []
         while done < n:
-            done = batch.advance(self._packing.pattern, self._scratch, self._limits, sheet, done)
-            model, began = self._models[slots[done - 1]], perf_counter()
-            if due := int(model.run["due"][0]):
+            done, due = batch.advance(
+                self._packing.pattern, self._scratch, self._limits, sheet, done
+            )
+            if due:
+                model, began = self._models[slots[done - 1]], perf_counter()
                 failures += not self._maintain(model, due)
                 adoptions += [done - 1] * bool(due & Due.ADOPT)
                 seconds += [perf_counter() - began] * bool(due & (Due.REFIT | Due.ADOPT))
         blame, expected = sheet.blame[: sheet.filled[0]], sheet.expected[: sheet.filled[0]]
-        surprise = blame.sum(axis=1)
         return Verdicts(
             score=sheet.score,
             anomaly=sheet.score >= self._limits.threshold,
@@ -140,8 +142,8 @@ class Fleet:
             episode=sheet.episode,
             false_per_week=sheet.false_per_week,
             explained=sheet.explained,
-            blame=blame / np.maximum(surprise[:, None], 1e-30),
-            surprise=surprise,
+            blame=blame,
+            surprise=sheet.surprise[: len(blame)],
             expected=expected[:, 0],
             rates=expected[:, 1:],
             ranges=None if ranges is False else Ranges(*sheet.ranges.swapaxes(0, 1)),

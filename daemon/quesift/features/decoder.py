@@ -169,9 +169,12 @@ class Decoder:
         for category in layout.categories:
             codes = each(lambda value: code(label(value)), columns.cells(category.path))
             blocks.append(np.array(codes, np.float64)[:, None])
-        values = np.empty((columns.n, len(layout.names)))
-        with np.errstate(invalid="ignore"):
-            np.concatenate(blocks, axis=1, out=values)
+        if plain is None or layout.categories:
+            values = np.empty((columns.n, len(layout.names)))
+            with np.errstate(invalid="ignore"):
+                np.concatenate(blocks, axis=1, out=values)
+        else:
+            values = plain
         for i, fault in faults.items():
             labels.reject(i, fault)
         present = np.isfinite(values)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, TypeVar
 
 import msgspec
@@ -36,6 +36,8 @@ class Columns:
     records: dict[int, Record] = field(default_factory=dict)
     skipped: list[int] = field(default_factory=list)
     rejections: dict[int, Rejection] = field(default_factory=dict)
+    blocks: list[tuple[dict[Any, int], NDArray[np.float64]]] = field(default_factory=list)
+    """Some of `named` again, where they lie side by side: each one's column, and the rows."""
 
     def cells(self, path: str, blank: object = None) -> Cells:
         """What `Record.get` would give for each record, and `blank` where there is no record."""
@@ -56,11 +58,15 @@ class Columns:
         """(n, len(paths)) Their `cells` at one stroke, if all were read in bulk as floats."""
         if not paths or self.records or self.skipped or self.rejections:
             return None
-        found: list[Any] = [self.named.get(self.scopes[0] + path) for path in paths]
+        paths = list(map(self.scopes[0].__add__, paths))
+        for places, rows in self.blocks:
+            with suppress(KeyError):
+                return rows.take(list(map(places.__getitem__, paths)), axis=1)
+        found: list[Any] = list(map(self.named.get, paths))
         if all(
             type(each) is np.ndarray and each.ndim == 1 and each.dtype == float for each in found
         ):
-            return np.array(found).T
+            return np.array(found).T.copy()
         return None
 
     def _find(self, path: str) -> Iterator[Cells]:
@@ -86,7 +92,7 @@ def listed(cells: Cells) -> list[Any]:
 
 
 def concatenated(pieces: Sequence[Cells]) -> Cells:
-    if all(isinstance(piece, np.ndarray) for piece in pieces):
+    if all(map(isinstance, pieces, repeat(np.ndarray))):
         return np.concatenate(pieces)
     return list(chain.from_iterable(map(listed, pieces)))
 

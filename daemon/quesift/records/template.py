@@ -17,9 +17,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from quesift.records.columns import Cells, Columns, concatenated
+from quesift.records.columns import Columns, concatenated
 from quesift.records.envelopes import DELETED, PAYLOAD, WRITES, connect_opening, marks
 from quesift.records.framing import Parsed
+from quesift.records.metrics.telegraf import as_json, is_line_protocol, parse_lines
 from quesift.records.record import Record, is_branch, join, open_record
 from quesift.records.rejection import Rejected
 from quesift.records.typed_values import may_be_typed
@@ -31,7 +32,7 @@ _Leaf = _Scalar | list[_Scalar]
 _MOST_FIELDS = 2048
 _PIECE_VALUES = 768
 """Values parsed at a time. As Python objects, so few reuse memory that is still in the cache."""
-_MISFIT = (msgspec.DecodeError, ValueError, TypeError)
+_MISFIT = (msgspec.DecodeError, ValueError, TypeError, Rejected)
 
 
 class Wanted(NamedTuple):
@@ -77,6 +78,7 @@ class _Node:
             for i, member in enumerate(self.members)
             if member not in amounts
         ]
+        self._places = {m: i for i, m in enumerate(self.members) if m in amounts}
         # The truth of any other value is packed in its place, which costs less than to skip it.
         self._row = struct.Struct("".join("d" if m in amounts else "?7x" for m in self.members))
 
@@ -93,15 +95,16 @@ class _Node:
             except struct.error:
                 pieces[self].append(reduce(iadd, map(astuple, nodes), []))
 
-    def columns(self, pieces: "_Pieces") -> dict[str, Cells]:
+    def enter(self, pieces: "_Pieces", columns: Columns) -> None:
         block, width = concatenated(pieces[self]) if self in pieces else [], len(self.members)
-        named: dict[str, Cells] = {}
+        named = columns.named
         for i, member in enumerate(self.members):
             if isinstance(member, _Node):
-                named |= member.columns(pieces)
+                member.enter(pieces, columns)
             else:
                 named[member] = pieces[member] if member in pieces else block[i::width]
-        return named
+        if isinstance(block, np.ndarray):
+            columns.blocks.append((self._places, block.reshape(-1, width)))
 
 
 _Pieces = defaultdict[_Node | str, list[Any]]
@@ -150,7 +153,8 @@ class Template:
             self._root.gather(
                 self._nodes(payloads[start : start + self._step], start, misses), pieces
             )
-        return Columns(len(payloads), self._root.columns(pieces), self._scopes), misses
+        self._root.enter(pieces, columns := Columns(len(payloads), {}, self._scopes))
+        return columns, misses
 
     def _nodes(self, payloads: Sequence[Any], start: int, misses: list[int]) -> list[Any]:
         nodes: list[Any] = []
@@ -170,6 +174,9 @@ class Template:
     def _second_try(self, payload: Any) -> Any:
         if type(payload) is Parsed:
             return msgspec.convert(payload.document, self._type)
+        if is_line_protocol(payload):
+            (line,) = parse_lines(payload)
+            return msgspec.convert(as_json(line), self._type)
         # A tab is allowed between values and not inside a string, so text is never changed.
         return self._decode(bytes.replace(payload, b"NaN", b"\tnull"))
 

@@ -69,7 +69,10 @@ def result_messages(outcomes: Outcomes) -> Messages:
     if not published.all():
         wanted = published.tolist()
         keys, results = list(compress(keys, wanted)), compress(results, wanted)
-    return keys, list(map(_ENCODER.encode, results))
+    # JSON escapes a line break, and one call is quicker than one for each.
+    values = _ENCODER.encode_lines(results).split(b"\n")
+    values.pop()
+    return keys, values
 
 
 def dead_letter_headers(outcomes: Outcomes, index: int) -> list[tuple[str, bytes]]:
