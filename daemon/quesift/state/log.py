@@ -1,8 +1,8 @@
 """One partition's saved state, as a log of patches packed into chunks.
 
 The log starts at the oldest chunk that holds a part's latest whole copy. After that copy come the
-part's changed bytes or, for a model, journals. When these have grown to a third of the state, the
-oldest parts are written whole again, a few at each checkpoint, and the log's start moves up.
+part's changed bytes or, for a model, journals. When these have grown to about a third of the state,
+the oldest parts are written whole again, a few at each checkpoint, and the log's start moves up.
 """
 
 import secrets
@@ -16,7 +16,7 @@ from quesift.state.snapshot import Buffer
 from quesift.state.wire import Patch, Run, chunk_key, write_chunk
 
 CHUNK_BYTES = 256 * 1024
-UPKEEP = 3
+UPKEEP = 2.75
 """Bytes of whole copies that a byte of changes comes to cost. Fewer would leave more to replay."""
 _SLACK_BYTES = 16 * 1024
 _LEAST_REWRITE_BYTES = 1024 * 1024
@@ -114,7 +114,8 @@ class StateLog:
             yield from self._save(name, read(name))
         if written := self._log_bytes - before + self._chunk_bytes - self._room:
             self._trim()
-            yield from self._rewrite_oldest(max((UPKEEP + 1) * written, _LEAST_REWRITE_BYTES), read)
+            budget = max(int((UPKEEP + 1) * written), _LEAST_REWRITE_BYTES)
+            yield from self._rewrite_oldest(budget, read)
         if self._patches:
             yield self._seal()
         self._trim()
