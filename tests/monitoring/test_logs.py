@@ -114,9 +114,11 @@ def test_an_entity_is_named_only_where_the_user_allows_it(lines, sections):
     settings = make_settings(**sections)
     configure(settings.log)
     outcomes = make_outcomes([1], adopted=np.array([True]), entities=["alice"])
+    outcomes.failed_refits = ["bob"]
     OutcomeLog(settings.log.entity_names).observe(outcomes)
-    [line] = lines()
-    assert ("a lasting change of 'alice'" if sections else "a lasting change as") in line
+    adoption, refit = lines()
+    assert ("a lasting change of 'alice'" if sections else "a lasting change as") in adoption
+    assert ("a refit of 'bob' failed" if sections else "a refit failed") in refit
 
 
 def test_a_crash_is_logged_in_the_chosen_format():

@@ -57,7 +57,7 @@ def test_known_series_start_at_zero():
 def test_a_batch_is_counted():
     metrics = make_metrics()
     rejections = {4: Rejection(Reason.MALFORMED, "cut off"), 5: Rejection(Reason.TOO_DEEP, "deep")}
-    counts = {"adoptions": 1, "evictions": 2, "refit_failures": 3, "unmodelled": 4}
+    counts = {"adoptions": 1, "evictions": 2, "failed_refits": [None] * 3, "unmodelled": 4}
     metrics.observe(
         make_outcomes(
             [0.1, 7, 8, NAN, NAN, NAN],

@@ -68,11 +68,17 @@ def test_a_counter_is_told_as_a_rate():
     assert item["expected"] == pytest.approx(50, abs=5)
 
 
-def test_an_incident_tells_a_counter_that_was_not_named_by_its_rate():
-    stream, total, records = Stream(make_settings()), 0, readings(600) + readings(5, 1, [450, 0, 0])
+def test_a_counter_that_was_not_named_is_told_by_its_rate_and_meets_rules_as_one():
+    output = {"ranges": True, "rules": [{"feature": "*", "min_relative_change": 0.5}]}
+    stream, total = Stream(make_settings(output=output)), 0
+    records = readings(600) + readings(5, 1, [450, 0, 0])
     for record in records:
         record["load"] = total = total + record["load"]
-    stream.send(records)
+    result = stream.send(records)[600]
+    first, ranges = result["explanation"][0], result["ranges"]
+    assert (first["rate"], first["expected_rate"]) == pytest.approx((500, 50), rel=0.1)
+    assert [name for name in ranges if ranges[name].get("is_rate")] == ["load"]
+    assert ranges["load"]["low"] < 50 < ranges["load"]["high"] < 400 < ranges["load"]["value"] < 600
     stream.restart()
     [opened] = stream.scorer.incidents.of(0)
     blamed = opened.explanation[0]
@@ -81,7 +87,7 @@ def test_an_incident_tells_a_counter_that_was_not_named_by_its_rate():
     assert opened.symptoms().startswith("load rises ")
     saved = Saved(Partition("in", 0), len(records), 0, stream.scorer)
     worst, *others = inspect_model(saved, None, 0).features
-    assert [one.per_second for one in (worst, *others)] == [True, False, False]
+    assert [one.is_rate for one in (worst, *others)] == [True, False, False]
     assert worst.low < 50 < worst.high < 400 < worst.value < 600
 
 

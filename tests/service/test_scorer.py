@@ -1,6 +1,7 @@
 from functools import cache
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
@@ -208,3 +209,14 @@ def test_ranges_are_given_on_request_in_the_users_units(asked, hosts):
     assert "".join(outcomes.entities[i] for i in ranges.records) == hosts
     assert ranges.value.tolist() == [[records[i][n] for n in ranges.names] for i in ranges.records]
     assert ((ranges.low < ranges.value) & (ranges.value < ranges.high)).all()
+
+
+def test_a_failed_refit_is_told_with_its_entity(monkeypatch):
+    def fail(*_):
+        raise np.linalg.LinAlgError
+
+    stream = Stream(make_settings(input={"entity": "host"}))
+    stream.send([{**record, "host": "ab"[n % 2]} for n, record in enumerate(readings(1000))])
+    monkeypatch.setattr("quesift.detector.fleet.refit", fail)
+    stream.send([None, reading(host="a"), *({**record, "host": "b"} for record in readings(2000))])
+    assert set(stream.outcomes.failed_refits) == {"b"}

@@ -102,7 +102,7 @@ def _name(model: Inspection) -> str:
 
 
 def _feature(reading: Reading) -> str:
-    return reading.feature + " a second" * reading.per_second
+    return reading.feature + " a second" * reading.is_rate
 
 
 def _status(model: Inspection) -> str:

@@ -53,7 +53,7 @@ def _centre(model: Model, j: int) -> float:
 
 @kernel
 def ranges(model: Model, out: np.ndarray) -> None:
-    """Fill (3, d) with the latest row's expected values, and the ends of their normal ranges."""
+    """Fill (5, d) for the latest row: expected, low, high, and the two lines of `Counters`."""
     for j in range(out.shape[1]):
         known = model.scaling[V.UNIT, j] > 0 or (
             model.run[0].refits and model.features[F.COUNT, j] > 64
@@ -62,10 +62,5 @@ def ranges(model: Model, out: np.ndarray) -> None:
         out[0, j] = in_input_units(model, j, centre)
         out[1, j] = in_input_units(model, j, centre - stretch * model.scaling[V.BELOW, j])
         out[2, j] = in_input_units(model, j, centre + stretch * model.scaling[V.ABOVE, j])
-
-
-def rates(model: Model, totals: np.ndarray) -> np.ndarray:
-    """What (k, d) values of the latest row would be as rises a second. NaN but for counters."""
-    f = model.features
-    passed = np.where(f[F.COUNTER] * model.run["pace"] * f[F.PASSED] > 0, f[F.PASSED], np.nan)
-    return np.asarray(f[F.LATEST] + (totals - f[F.RAW]) / passed)
+        out[3, j] = model.features[F.LATEST, j]
+        out[4, j] = model.features[F.PASSED, j] if model.features[F.COUNTER, j] else np.nan

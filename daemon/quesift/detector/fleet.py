@@ -8,7 +8,6 @@ import numpy as np
 
 from quesift.detector import batch, saving
 from quesift.detector.adoption import adopt
-from quesift.detector.explanation import rates
 from quesift.detector.forecast import periods
 from quesift.detector.forecast.clock import local_seconds, utc_milliseconds
 from quesift.detector.forecast.level import leaned_on
@@ -17,7 +16,7 @@ from quesift.detector.packing import Packing, address
 from quesift.detector.reference.fit import refit
 from quesift.detector.regimes import review
 from quesift.detector.scratch import Limits, new_scratch
-from quesift.detector.verdicts import Description, Gauges, Ranges, Verdicts
+from quesift.detector.verdicts import Counters, Description, Gauges, Ranges, Verdicts
 from quesift.settings.detector import DetectorSettings
 
 ACCEPT_ROWS = 8
@@ -119,20 +118,21 @@ class Fleet:
             blame=np.empty(shape, np.float32),
             surprise=np.empty(n, np.float32),
             expected=np.empty((n, 3, self.width)),
-            ranges=np.empty((np.count_nonzero(wanted), 3, self.width)),
+            ranges=np.empty((np.count_nonzero(wanted), 5, self.width)),
             filled=np.zeros(2, np.int64),
         )
-        done, failures, adoptions, seconds = 0, 0, [], []
+        done, failures, adoptions, seconds = 0, [], [], []
         while done < n:
             done, due = batch.advance(
                 self._packing.pattern, self._scratch, self._limits, sheet, done
             )
             if due:
                 model, began = self._models[slots[done - 1]], perf_counter()
-                failures += not self._maintain(model, due)
+                failures += [done - 1] * (not self._maintain(model, due))
                 adoptions += [done - 1] * bool(due & Due.ADOPT)
                 seconds += [perf_counter() - began] * bool(due & (Due.REFIT | Due.ADOPT))
         blame, expected = sheet.blame[: sheet.filled[0]], sheet.expected[: sheet.filled[0]]
+        lines = sheet.ranges.swapaxes(0, 1)
         return Verdicts(
             score=sheet.score,
             anomaly=sheet.score >= self._limits.threshold,
@@ -146,10 +146,11 @@ class Fleet:
             surprise=sheet.surprise[: len(blame)],
             expected=expected[:, 0],
             rates=expected[:, 1:],
-            ranges=None if ranges is False else Ranges(*sheet.ranges.swapaxes(0, 1)),
+            ranges=None if ranges is False else Ranges(*lines[:3]),
+            counters=None if ranges is False else Counters(*lines[3:]),
             adoptions=tuple(adoptions),
             refit_seconds=tuple(seconds),
-            refit_failures=failures,
+            failed_refits=tuple(failures),
         )
 
     def _maintain(self, model: Model, due: int) -> bool:
@@ -221,7 +222,7 @@ class Fleet:
 
     def describe(self, slot: int) -> Description:
         model = self._models[slot]
-        run, table = model.run[0], np.empty((4, self.width))
+        run, table = model.run[0], np.empty((6, self.width))
         table[0] = np.where(np.isnan(model.features[F.LATEST]), np.nan, model.features[F.RAW])
         batch.ranges(model, table[1:])
         lengths = model.seasons["step"] * model.seasons["period"]
@@ -235,7 +236,7 @@ class Fleet:
             table[1],
             table[2],
             table[3],
-            rates(model, table),
+            Counters(*table[4:]),
             self._adopts_in(run),
             int(run["regimes"] + (run["refits"] > 0)),
         )

@@ -17,6 +17,15 @@ class Ranges(NamedTuple):
     high: Floats
 
 
+class Counters(NamedTuple):
+    """What turns the totals of recognised counters into rates, in the shape of their ranges."""
+
+    rate: Floats
+    """The row's rise a second, or a row if there are no times. NaN after a reset."""
+    passed: Floats
+    """The seconds, or rows, that the rise took. NaN for a feature that is no counter."""
+
+
 @dataclass(frozen=True, slots=True)
 class Verdicts:
     """The outcome for n rows of d features, m of which are explained."""
@@ -47,12 +56,18 @@ class Verdicts:
     """(m, 2, d) A counter's rise a second, and the rise expected. NaN for other features."""
     ranges: Ranges | None
     """For the rows that were asked about."""
+    counters: Counters | None
+    """For the same rows."""
     adoptions: tuple[int, ...]
     """Rows after which a lasting change became normal."""
     refit_seconds: tuple[float, ...]
     """How long each refit in this call took. For metrics; it never reaches a score."""
-    refit_failures: int
-    """Refits that failed numerically, after which the last good fit stayed in use."""
+    failed_refits: tuple[int, ...]
+    """Rows after which a refit failed numerically, so that the last good fit stayed in use."""
+
+    @property
+    def refit_failures(self) -> int:
+        return len(self.failed_refits)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,8 +106,7 @@ class Description(NamedTuple):
     expected: Floats
     low: Floats
     high: Floats
-    rates: Floats
-    """(4, d) Those four as rises a second. NaN but for counters."""
+    counters: Counters
     adopts_in: float | None
     """Seconds until the open episode would be adopted."""
     regimes: int

@@ -78,8 +78,11 @@ class OutcomeLog:
             whose = self._of(outcomes.entities[index] if outcomes.entities else None)
             text = f"adopted a lasting change{whose} as normal, at offset {batch.offsets[index]}"
             _say(self._news.admit("adoption"), logging.WARNING, batch, text)
+        if failed := outcomes.failed_refits:
+            text = f"a refit{self._of(failed[0])} failed, so the last good fit stays in use"
+            events = self._faults.admit((batch.topic, "refit"), len(failed))
+            _say(events, logging.WARNING, batch, text)
         for events, text in (
-            (outcomes.refit_failures, "a refit failed, so the last good fit stays in use"),
             (
                 outcomes.unmodelled - outcomes.without_memory,
                 "an entity has no model, since input.max_entities is reached",

@@ -88,7 +88,7 @@ class Metrics:
             (metrics.evictions[topic], outcomes.evictions),
             (metrics.unmodelled[topic], outcomes.unmodelled),
             (metrics.without_memory[topic], outcomes.without_memory),
-            (metrics.refit_failures[topic], outcomes.refit_failures),
+            (metrics.refit_failures[topic], len(outcomes.failed_refits)),
         ):
             if count:
                 counter.inc(count)

@@ -20,11 +20,13 @@ Messages = tuple[Sequence[bytes | None], list[bytes]]
 """Keys and values, to publish."""
 
 
-class _Blame(msgspec.Struct, gc=False):
+class _Blame(msgspec.Struct, gc=False, omit_defaults=True):
     feature: str
     share: float
     value: float | str | None
     expected: float | str | None
+    rate: float | None = None
+    expected_rate: float | None = None
 
 
 class _Result(msgspec.Struct, gc=False, omit_defaults=True):
@@ -173,5 +175,8 @@ def _blames(explanations: Explanations) -> list[list[_Blame]]:
             explanations.expected[named].tolist(),
         )
     )
+    rates = np.array([explanations.rate[named], explanations.expected_rate[named]])
+    for index in np.isfinite(rates).all(axis=0).nonzero()[0].tolist():
+        blames[index].rate, blames[index].expected_rate = rates[:, index].tolist()
     ends = named.sum(axis=1).cumsum().tolist()
     return [blames[start:end] for start, end in zip([0, *ends], ends, strict=False)]

@@ -62,9 +62,10 @@ def _explanations(pieces: Sequence[Explanations]) -> Explanations:
 def _ranges(starts: Sequence[int], pieces: Sequence[Ranges]) -> Ranges:
     places, tables = _places(pieces), []
     for piece in pieces:
-        table = np.full((4, len(piece.records), len(places)), np.nan)
+        table = np.full((5, len(piece.records), len(places)), np.nan)
         columns = [places[name] for name in piece.names]
-        table[:, :, columns] = piece.value, piece.expected, piece.low, piece.high
+        table[:, :, columns] = piece.value, piece.expected, piece.low, piece.high, piece.is_rate
         tables.append(table)
     records = [start + piece.records for start, piece in zip(starts, pieces, strict=True)]
-    return Ranges(np.concatenate(records), tuple(places), *np.concatenate(tables, axis=1))
+    value, expected, low, high, is_rate = np.concatenate(tables, axis=1)
+    return Ranges(np.concatenate(records), tuple(places), value, expected, low, high, is_rate == 1)

@@ -94,6 +94,7 @@ class Ranges:
     expected: NDArray[np.float64]
     low: NDArray[np.float64]
     high: NDArray[np.float64]
+    is_rate: NDArray[np.bool_]
 
 
 class Extent(NamedTuple):
@@ -162,7 +163,8 @@ class Outcomes:
     """Those of them for which the limit was `state.max_memory`."""
     evictions: int = 0
     adoptions: int = 0
-    refit_failures: int = 0
+    failed_refits: list[str | None] = field(default_factory=list)
+    """The entity of each."""
     refit_seconds: list[float] = field(default_factory=list)
 
     @classmethod

@@ -8,11 +8,12 @@ from quesift.results.outcomes import Ranges
 _DIGITS = 4
 
 
-class Range(msgspec.Struct, gc=False):
+class Range(msgspec.Struct, gc=False, omit_defaults=True):
     value: float
     expected: float
     low: float
     high: float
+    is_rate: bool = False
 
 
 def by_feature(ranges: Ranges) -> list[dict[str, Range]]:
@@ -25,7 +26,7 @@ def by_feature(ranges: Ranges) -> list[dict[str, Range]]:
     with np.errstate(all="ignore"):
         scale = 10 ** (_DIGITS - 1 - np.floor(np.log10(estimates[2] - estimates[1]))).clip(0)
         rounded = np.rint(estimates * scale) / scale
-    tables = [ranges.value, *np.where(np.isfinite(rounded), rounded, estimates)]
+    tables = [ranges.value, *np.where(np.isfinite(rounded), rounded, estimates), ranges.is_rate]
     found = [
         dict(zip(ranges.names, map(Range, *row), strict=True))
         for row in zip(*(table.tolist() for table in tables), strict=True)

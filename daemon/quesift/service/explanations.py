@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from quesift.detector.verdicts import Verdicts
+from quesift.detector.verdicts import Counters, Description, Verdicts
 from quesift.features.layout import Layout
 from quesift.results.outcomes import SHARE_STEPS, Explanations, Ranges
 from quesift.service.models import Scored
@@ -33,14 +33,17 @@ class Blame:
         With lags a spike is flagged again in the records that follow it. Those flags must be
         judged by the spike, since the records' own values are ordinary.
         """
-        layout, rows, expected = self._layout, self._rows, self._expected
+        layout, rows, expected = self._layout, self._rows.copy(), self._expected.copy()
+        amounts, lags = layout.amounts, 1 + len(layout.lags)
+        # No change is a large share of a counter's total.
+        rising = ~np.isnan(self._rates[:, 1])
+        rising[:, : lags * amounts] &= np.tile(_is_plain(layout)[:amounts], lags)
+        rows[rising], expected[rising] = self._rates[:, 0][rising], self._rates[:, 1][rising]
         if layout.lags:
-            amounts, lags = layout.amounts, 1 + len(layout.lags)
             worst = (
                 self._blame[:, : lags * amounts].reshape(len(rows), lags, amounts).argmax(axis=1)
             )
             columns = worst * amounts + np.arange(amounts)
-            rows, expected = rows.copy(), expected.copy()
             for array in (rows, expected):
                 array[:, :amounts] = np.take_along_axis(array, columns, axis=1)
         return layout.in_user_units(rows), layout.in_user_units(expected)
@@ -69,7 +72,7 @@ class Blame:
                 else:
                     value[row, rank] = layout.show(index, value[row, rank])
                 shown[row, rank] = layout.show(index, expected[row, rank])
-        plain = is_plain(layout)[feature]
+        plain = _is_plain(layout)[feature]
         rate, usual = (
             np.where(plain, self._rates[flags[:, None], k, feature], np.nan) for k in (0, 1)
         )
@@ -77,7 +80,7 @@ class Blame:
         return Explanations(tuple(layout.names), feature, share, value, shown, *rates)
 
 
-def is_plain(layout: Layout) -> NDArray[np.bool_]:
+def _is_plain(layout: Layout) -> NDArray[np.bool_]:
     """(f,) Which features the model gets just as they were sent. Only their rates mean anything."""
     plain = layout.is_amount.copy()
     plain[[*layout.counters, *layout.roots, *(column for column, _ in layout.logs)]] = False
@@ -94,15 +97,40 @@ def values_sent(layout: Layout, decoded: Floats, rows: Floats) -> Floats:
 
 def user_ranges(layout: Layout, decoded: Floats, scored: Scored, records: NDArray[Any]) -> Ranges:
     """The ranges that were asked for, less those of models that are warming up."""
-    ranged, normal = scored.ranged, scored.verdicts.ranges
+    ranged, normal, counters = scored.ranged, scored.verdicts.ranges, scored.verdicts.counters
     assert ranged is not None
     assert normal is not None
+    assert counters is not None
     warm = ~np.isnan(scored.verdicts.score[ranged])
     rows = np.flatnonzero(ranged)[warm]
     tables = [values_sent(layout, decoded[scored.order[rows]], scored.rows[rows])]
-    tables += [layout.in_user_units(t[warm]) for t in (normal.expected, normal.low, normal.high)]
+    tables += [layout.in_user_units(table[warm]) for table in normal]
+    is_rate = _to_rates(layout, tables, Counters(*(line[warm] for line in counters)))
     names = tuple(layout.names[: layout.amounts])
-    return Ranges(records[rows], names, *(table[:, : layout.amounts] for table in tables))
+    value, expected, low, high = (table[:, : len(names)] for table in tables)
+    return Ranges(records[rows], names, value, expected, low, high, is_rate[:, : len(names)])
+
+
+def latest_ranges(layout: Layout, model: Description) -> tuple[Floats, NDArray[np.bool_]]:
+    """(4, f) The latest row's value, expected, low and high, and (f,) which are rates."""
+    table = layout.in_user_units(np.array([model.value, model.expected, model.low, model.high]))
+    return table, _to_rates(layout, [*table], model.counters)
+
+
+def _to_rates(layout: Layout, tables: list[Floats], counters: Counters) -> NDArray[np.bool_]:
+    """Rewrites the totals of recognised counters, whose ranges are too narrow to see beside them.
+
+    The first table holds the values. Returns which cells are rates, those of listed counters too.
+    """
+    rate, passed = (line[..., : len(layout.names)] for line in counters)
+    is_rate: NDArray[np.bool_] = _is_plain(layout) & ~np.isnan(passed)
+    if is_rate.any():
+        totals, rate, passed = tables[0][is_rate], rate[is_rate], passed[is_rate]
+        with np.errstate(all="ignore"):
+            for table in tables:
+                table[is_rate] = rate + (table[is_rate] - totals) / passed
+    is_rate[..., layout.counters] = True
+    return is_rate
 
 
 def _largest(shares: Floats, most: int) -> tuple[NDArray[np.intp], Floats]:

@@ -4,12 +4,11 @@ import math
 from typing import Literal
 
 import msgspec
-import numpy as np
 
 from quesift.detector.verdicts import Description
 from quesift.features.layout import Layout
 from quesift.results.incident import Incident
-from quesift.service.explanations import is_plain
+from quesift.service.explanations import latest_ranges
 from quesift.service.saved import Saved
 
 Status = Literal["incident", "silent", "muted", "warming_up", "normal"]
@@ -23,8 +22,8 @@ class Reading(msgspec.Struct):
     expected: float | str | None
     low: float | None
     high: float | None
-    per_second: bool
-    """Whether these are the rates of a counter that was recognised unaided."""
+    is_rate: bool
+    """Whether these are a counter's rises a second."""
 
     @property
     def excess(self) -> float:
@@ -94,13 +93,10 @@ def inspect_model(saved: Saved, entity: str | None, now: int) -> Inspection:
 
 
 def _readings(layout: Layout, model: Description) -> list[Reading]:
-    table = layout.in_user_units(np.array([model.value, model.expected, model.low, model.high]))
-    rates = model.rates[:, : len(layout.names)]
-    rising = is_plain(layout) & np.isfinite(rates[:2]).all(axis=0)
-    table[:, rising] = rates[:, rising]
+    table, is_rate = latest_ranges(layout, model)
     readings = []
     for i, (value, expected, *edges) in enumerate(table.T.tolist()):
         low, high = (edge if i < layout.amounts and math.isfinite(edge) else None for edge in edges)
         shown = layout.show(i, value), layout.show(i, expected)
-        readings.append(Reading(layout.names[i], *shown, low, high, bool(rising[i])))
+        readings.append(Reading(layout.names[i], *shown, low, high, bool(is_rate[i])))
     return sorted(readings, key=lambda reading: -reading.excess)

@@ -185,7 +185,7 @@ class PartitionScorer:
         """What is owed once, when the features become known or the state has been restored."""
         if backlog := decoded.backlog:
             scored = models.score(backlog, frozen=self.mutes.of_rows(backlog))
-            count_events(outcomes, scored)
+            count_events(outcomes, scored, backlog)
             self.incidents.learn_paces(scored, backlog.times)
         outcomes.notices += self._notices
         self._notices = []

@@ -9,6 +9,7 @@ import numpy as np
 from quesift.monitoring.metrics import Metrics, Portrait
 from quesift.results.incident import subject
 from quesift.service.checkpoint import Owned
+from quesift.service.explanations import latest_ranges
 from quesift.service.models import Models
 from quesift.settings.metrics import MetricsSettings
 from quesift.transport.interface import Partition
@@ -58,7 +59,7 @@ class Spotlight:
         now = models.fleet.describe(models.entities.slots[entity])
         if now.warmup_progress < 1:
             return
-        table = layout.in_user_units(np.array([now.value, now.expected, now.low, now.high]))
+        table, _ = latest_ranges(layout, now)
         columns = {name: column for column, name in enumerate(layout.names[: layout.amounts])}
         value, _, low, high = table[:, : layout.amounts]
         # Only the feature furthest out may take another's place, which limits the churn of series.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quesift.features.choice import some
-from quesift.features.decoded import Decoded, Notice
+from quesift.features.decoded import Decoded, Notice, Rows
 from quesift.features.layout import Layout
 from quesift.records.rejection import quoted
 from quesift.results.outcomes import NO_EXPLANATIONS, Outcome, Outcomes
@@ -33,7 +33,7 @@ class Translator:
         self, outcomes: Outcomes, scored: Scored, records: NDArray[np.intp], decoded: Decoded
     ) -> None:
         """`records` holds the index in the batch of each scored row."""
-        count_events(outcomes, scored)
+        count_events(outcomes, scored, decoded.rows)
         _enter_scores(outcomes, scored, records)
         self._name_missing(outcomes, scored, records)
         self._flag(outcomes, scored, records, decoded)
@@ -79,10 +79,11 @@ class Translator:
         )
 
 
-def count_events(outcomes: Outcomes, scored: Scored) -> None:
+def count_events(outcomes: Outcomes, scored: Scored, given: Rows) -> None:
     outcomes.evictions += len(scored.evicted)
     outcomes.adoptions += len(scored.verdicts.adoptions)
-    outcomes.refit_failures += scored.verdicts.refit_failures
+    for row in scored.verdicts.failed_refits:
+        outcomes.failed_refits.append(given.entities[scored.order[row]] if given.entities else None)
     outcomes.refit_seconds += scored.verdicts.refit_seconds
 
 

@@ -11,7 +11,8 @@ def piece_of(times, value, codes=0):
     score = abs(value - expected)[:, 0]
     bands = Piece.packed(value, expected, expected - 1, expected + 1)
     codes, flags = np.broadcast_to(codes, len(times)), score > 3
-    return Piece(codes, times, score, flags, flags, np.zeros_like(times), ("a",), value, bands)
+    regime, is_rate = np.zeros_like(times), np.zeros(value.shape, bool)
+    return Piece(codes, times, score, flags, flags, regime, ("a",), value, is_rate, bands)
 
 
 def traced(times, value, pace=1):

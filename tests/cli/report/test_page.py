@@ -173,3 +173,15 @@ def test_extreme_and_missing_values_are_drawn(report):
 def test_a_page_with_no_scores_says_why(report):
     _, page = report(example_rows(10))
     assert "Nothing was scored" in page.text
+
+
+def test_a_counter_is_charted_as_a_rate(report):
+    rows, total = [row for row in fleet_rows(800) if row["host"] == "db"], 10**9
+    for row in rows:
+        row["disk"] = total = total + 60 * row["disk"]
+    _, page = report(rows)
+    assert "disk a second" in page.articles["page-1"]
+    labels = page.images()[-1].itertext()
+    assert max(int(label) for label in labels if label.isdigit() and len(label) < 4) in range(
+        60, 120
+    )

@@ -75,6 +75,7 @@ class Report:
                     outcomes.regime[scored],
                     ranges.names,
                     ranges.value,
+                    ranges.is_rate,
                     Piece.packed(ranges.value, ranges.expected, ranges.low, ranges.high),
                 )
             )

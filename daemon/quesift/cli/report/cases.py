@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from quesift.cli.report.drawing import Marks, Painter, Span
 from quesift.cli.report.spool import Spool
@@ -17,6 +18,12 @@ MOST_CHARTED = 100
 MOST_MISSES_CHARTED = 50
 
 
+class Chart(NamedTuple):
+    feature: str
+    is_rate: bool
+    image: str
+
+
 @dataclass(slots=True)
 class Page:
     """An incident that has closed. Its times are as the Census gives them."""
@@ -29,7 +36,7 @@ class Page:
     end: int
     verdict: str | None = None
     window: Window | None = None
-    charts: dict[str, str] = field(default_factory=dict)
+    charts: list[Chart] = field(default_factory=list)
 
     @property
     def strength(self) -> tuple[bool, float, int]:
@@ -53,7 +60,7 @@ class KnownCase:
     """The listed page that caught it, or that was open already when it began."""
     entity: str | None = None
     peak: float | None = None
-    charts: dict[str, str] = field(default_factory=dict)
+    charts: list[Chart] = field(default_factory=list)
 
     @property
     def missed(self) -> bool:
@@ -142,8 +149,9 @@ def illustrate(
     owners: list[Page | KnownCase] = [*strongest, *missed]
     for owner, subject in zip(owners, subjects, strict=True):
         entity = None if subject.code is None else names[subject.code]
-        for feature, one in subject.traces.items():
+        for kind, one in subject.traces.items():
             if len(one.times):
-                owner.charts[feature] = painter.trace(one, landmarks.of(entity, *one.span))
+                image = painter.trace(one, landmarks.of(entity, *one.span))
+                owner.charts.append(Chart(*kind, image))
         if isinstance(owner, KnownCase):
             owner.entity, owner.peak = entity, subject.peak

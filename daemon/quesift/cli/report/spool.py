@@ -25,6 +25,8 @@ class Piece:
     names: tuple[str, ...]
     value: Floats
     """(n, f) NaN where it is missing."""
+    is_rate: NDArray[np.bool_]
+    """(n, f)"""
     bands: NDArray[np.float32]
     """(3, n, f) Expected, low and high, less the value: single precision is enough for that."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -81,7 +82,8 @@ class Subject:
     end: int
     features: Sequence[str] = ()
     peak: float | None = None
-    traces: dict[str, Trace] = field(default_factory=dict)
+    traces: dict[tuple[str, bool], Trace] = field(default_factory=dict)
+    """By feature, and whether it is a rate: a counter has totals until it is recognised."""
 
 
 def trace(subjects: Sequence[Subject], spool: Spool, census: Census) -> None:
@@ -94,16 +96,18 @@ def trace(subjects: Sequence[Subject], spool: Spool, census: Census) -> None:
             start = subject.start - max(length, _RECORDS_BEFORE * pace)
             end = subject.end + max(length // 2, _RECORDS_AFTER * pace)
             span = max(start, min(first, subject.start)), min(end, max(last, subject.end)) + pace
-            subject.traces = {name: Trace(span, pace) for name in subject.features[:_FEATURES]}
+            kinds = product(subject.features[:_FEATURES], (False, True))
+            subject.traces = {kind: Trace(span, pace) for kind in kinds}
     for piece in spool:
         columns = {name: index for index, name in enumerate(piece.names)}
         for subject in subjects:
             rows = None
-            for name in subject.traces.keys() & columns.keys():
+            for (name, is_rate), one in subject.traces.items():
                 if rows is None:
-                    rows = _rows(piece, subject.code, *subject.traces[name].span)
-                if len(rows):
-                    subject.traces[name].add(piece, rows, columns[name])
+                    rows = _rows(piece, subject.code, *one.span)
+                if len(rows) and name in columns:
+                    column = columns[name]
+                    one.add(piece, rows[piece.is_rate[rows, column] == is_rate], column)
     for subject in subjects:
         for one in subject.traces.values():
             one.finish()
