@@ -166,7 +166,8 @@ def test_any_name_makes_a_valid_label():
     names = ['"} 1\nforged{a="', "x" * 500, "x" * 501, "\ud800", "\ud801"]
     metrics.observe(make_outcomes([9] * 5, names, entities=names))
     shown = series(metrics, "quesift_recent_entity_anomalies", "entity")
-    assert shown == pytest.approx({names[0]: 1, "x" * LONGEST_LABEL: 2, "?": 2}, rel=0.2)
+    assert (shown.pop(names[0]), shown.pop("?")) == pytest.approx((1, 2), rel=0.2)
+    assert list(map(len, shown)) == [LONGEST_LABEL] * 2
 
 
 def test_a_revoked_partitions_series_disappear(busy):

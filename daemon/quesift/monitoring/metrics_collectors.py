@@ -88,6 +88,7 @@ class GaugeTable(Collector):
 
 def _label(text: str) -> str:
     """Short and valid. A checksum keeps long names apart that begin alike."""
+    # JSON can carry half a surrogate pair, which UTF-8 cannot.
     encoded = text.encode(errors="replace")
     if len(text) <= LONGEST_LABEL:
         return encoded.decode()
@@ -125,7 +126,7 @@ class Leaders(Collector):
                 self._fade()
             counts = self._counts
             for name in names:
-                key = topic, name[:LONGEST_LABEL]
+                key = topic, _label(name)
                 counts[key] = counts.get(key, 0) + weight
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -133,13 +134,7 @@ class Leaders(Collector):
         with self._lock:
             self._fade()
             leaders = heapq.nlargest(self._shown, self._counts.items(), key=itemgetter(1))
-        # JSON can carry half a surrogate pair, which UTF-8 cannot. Names that become equal
-        # are added up, since Prometheus refuses a repeated series.
-        series: dict[tuple[str, str], float] = {}
-        for (topic, name), count in leaders:
-            key = topic, name.encode(errors="replace").decode()
-            series[key] = series.get(key, 0) + count
-        for key, count in series.items():
+        for key, count in leaders:
             family.add_metric(key, count)
         yield family
 
