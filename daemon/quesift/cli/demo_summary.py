@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
+from quesift.cli.text import duration
 from quesift.cli.traffic import DAYS, FAULTS, HOSTS, HOUR, Fault, Reading
 from quesift.results.encoding import incident_messages
 from quesift.results.incident import Incident
@@ -62,8 +63,8 @@ class Summary:
         else:
             when = incident.closed_timestamp or incident.last_timestamp
             state, style = "RESOLVED", "green"
-            minutes = ((when or 0) - (incident.first_timestamp or 0)) // 60_000
-            news = f"{incident.ending} after {minutes // 60} h {minutes % 60:02} min"
+            lasted = (when or 0) - (incident.first_timestamp or 0)
+            news = f"{incident.ending} after {duration(lasted)}"
         line = f"{_clock(when or 0)}  {state:8}  {incident.subject}: {news}"
         self._console.print(line, style=style, soft_wrap=True)
 

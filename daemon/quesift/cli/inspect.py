@@ -9,7 +9,7 @@ from contextlib import closing
 
 import msgspec
 
-from quesift.cli.text import say
+from quesift.cli.text import duration, say
 from quesift.errors import QuesiftError
 from quesift.monitoring.logs import printable
 from quesift.results.incident import moment, shown, subject
@@ -22,7 +22,6 @@ from quesift.transport.connect import connect
 log = logging.getLogger(__name__)
 
 _MOST_FEATURES = 40
-_UNITS = {"week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def inspect(settings: Settings, arguments: Namespace) -> None:
@@ -70,7 +69,7 @@ def _details(model: Inspection) -> Iterator[str]:
     facts = [
         ("Status", _status(model)),
         ("Warm-up", f"{done}; {model.records:,} records seen"),
-        ("Seasons", ", ".join(map(_span, model.seasons)) or "none found yet"),
+        ("Seasons", ", ".join(duration(1000 * each) for each in model.seasons) or "none found yet"),
     ]
     if model.timestamp is not None:
         facts.append(("Latest record", moment(model.timestamp)))
@@ -80,7 +79,7 @@ def _details(model: Inspection) -> Iterator[str]:
         since = f", since {moment(one.first_timestamp)}" * (one.kind == "anomaly")
         facts.append(("Incident", f"{one.id}{since}: {one.symptoms()}"))
     if model.adopts_in is not None:
-        facts.append(("Adoption", f"in {_span(model.adopts_in)}, if the change lasts"))
+        facts.append(("Adoption", f"in {duration(1000 * model.adopts_in)}, if the change lasts"))
     home = f" in {model.topic}[{model.partition}]" * (model.entity is not None)
     yield f"{_name(model)}{home}, as of offset {model.offset}"
     yield from _table(facts, indent="  ")
@@ -127,12 +126,6 @@ def _about(estimate: float | str, reading: Reading) -> str:
     if isinstance(estimate, float) and 0 < width < math.inf:
         estimate = round(estimate, max(0, 2 - math.floor(math.log10(width)))) + 0.0  # Never -0.
     return shown(estimate)
-
-
-def _span(seconds: float) -> str:
-    unit = next((unit for unit, length in _UNITS.items() if seconds >= length), "second")
-    count = f"{seconds / _UNITS[unit]:.3g}"
-    return f"{count} {unit}{'s' * (count != '1')}"
 
 
 def _table(rows: Sequence[tuple[str, ...]], indent: str = "") -> Iterator[str]:

@@ -20,7 +20,7 @@ from quesift.cli.report.thresholds import Thresholds
 from quesift.cli.report.what_if import WhatIf
 from quesift.cli.score.pages import Pages, Paging
 from quesift.cli.score.replay import Replay
-from quesift.cli.score.summary import count, duration
+from quesift.cli.text import count, duration
 from quesift.features.layout import Layout
 from quesift.monitoring.logs import printable
 from quesift.records.times import zone

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from quesift.cli.score.census import Census, Integers
-from quesift.cli.score.summary import count, duration
+from quesift.cli.text import count, duration
 from quesift.errors import SettingsError
 from quesift.files.windows import Window
 from quesift.records.rejection import quoted
