@@ -30,7 +30,10 @@ def save_baseline(settings: Settings, arguments: Namespace) -> None:
             raise QuesiftError(f"The group has no models of {topic} yet. Nothing was saved.")
         layouts = [home.layout for home in dict.fromkeys(homes.values())]
         layout = united(layouts)
-        write_baseline(draft, settings, layout, [*homes], lambda e: homes[e].state(e, layout))
+        rests = {name: home.rests[name] for name, home in homes.items() if name in home.rests}
+        write_baseline(
+            draft, settings, layout, [*homes], lambda e: homes[e].state(e, layout), rests
+        )
     if unlike := _unlike(layouts):
         log.warning(
             "Partitions differ in their log scale or categories for these, so an entity that moves"
@@ -59,7 +62,8 @@ def _by_entity(settings: Settings, topic: str, folder: Path) -> dict[str | None,
             models = saved.scorer.models
             if saved.partition.topic != topic or models is None:
                 continue
-            models.save_baseline(path := folder / str(saved.partition.number))
+            path = folder / str(saved.partition.number)
+            models.save_baseline(path, saved.scorer.incidents.silences.rests(models.entities.names))
             baseline = Baseline(path, settings)
             for entity, slot in models.entities.slots.items():
                 time = models.fleet.describe(slot).time or 0

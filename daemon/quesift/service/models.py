@@ -16,7 +16,7 @@ from quesift.results.status import PartitionStatus
 from quesift.service.entities import NO_SLOT, TRIALS, Entities, Eviction, Slots, with_room
 from quesift.service.memory import Share, model_bytes
 from quesift.settings import Settings
-from quesift.state.baseline import Baseline, write_baseline
+from quesift.state.baseline import Baseline, Rests, write_baseline
 from quesift.state.journal import Entry, Journal
 from quesift.state.log import UPKEEP
 
@@ -160,7 +160,7 @@ class Models:
     def _nbytes(self) -> int:
         return len(self.entities) * self.bytes_each
 
-    def save_baseline(self, path: Path) -> None:
+    def save_baseline(self, path: Path, rests: Rests) -> None:
         """Entities of an earlier baseline that have no model now keep the one they had."""
         earlier, live, layout = self._baseline, self.entities.slots, self.layout
         carried = [e for e in earlier.entities if earlier.serves(e, layout)] if earlier else []
@@ -171,7 +171,7 @@ class Models:
             return self.fleet.state(live[entity])
 
         entities = list(dict.fromkeys([*live, *carried]))
-        write_baseline(path, self._settings, layout, entities, state_of)
+        write_baseline(path, self._settings, layout, entities, state_of, rests)
 
     def status(self, open_incidents: int) -> PartitionStatus:
         if not self.entities:

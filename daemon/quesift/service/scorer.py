@@ -65,7 +65,7 @@ class PartitionScorer:
         self.share = share or Memory(settings).share()
         self.ranges = settings.output.ranges or ranges
         """Whether outcomes have every feature's normal range, or the entities for which they do."""
-        self._baseline = baseline
+        self.baseline = baseline
         self._settings, self._topic, self._partition = settings, topic, partition
         layout = None if baseline is None else baseline.layout
         reading, warmup = settings.input, settings.detector.warmup
@@ -76,7 +76,7 @@ class PartitionScorer:
         self.models: Models | None = None
         """There are none until the features are chosen."""
         self.mutes = Mutes(settings)
-        self.incidents = Incidents(settings, topic, partition, self.mutes)
+        self.incidents = Incidents(settings, topic, partition, self.mutes, baseline)
         self._translator: Translator | None = None
         self._notices: list[Notice] = []
         self._saved: SavedModels | None = None
@@ -133,7 +133,7 @@ class PartitionScorer:
         return revision.notices()
 
     def _start_models(self, layout: Layout) -> tuple[Models, SavedModels]:
-        self.models = Models(self._settings, layout, self._baseline, self.share)
+        self.models = Models(self._settings, layout, self.baseline, self.share)
         self._saved = SavedModels(self.models)
         return self.models, self._saved
 
@@ -211,7 +211,7 @@ class PartitionScorer:
                 f" {self._settings.detector.warmup} records. Give a longer history, or lower"
                 " detector.warmup"
             )
-        self.models.save_baseline(path)
+        self.models.save_baseline(path, self.incidents.silences.rests(self.models.entities.names))
         return status.models - status.warming
 
     def take_changes(self, everything: bool = False) -> tuple[list[str], list[str]]:

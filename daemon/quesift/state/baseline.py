@@ -1,17 +1,18 @@
 """Baselines: models learned from trusted history, for new models to start from.
 
-The file is a signature line, a part with the features and the list of entities, and then one part
-for each entity's detector. It has no topic or partition in it, since a live stream is seldom cut
-up as the history was.
+The file is a signature line, a part with the features, the entities and their rests, and then one
+part for each entity's detector. It has no topic or partition in it, since a live stream is seldom
+cut up as the history was.
 """
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, KeysView, Sequence
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from quesift.detector.fleet import Fleet
@@ -24,6 +25,10 @@ from quesift.state.drafts import replacing
 from quesift.state.snapshot import Part, UnusableState
 
 _SIGNATURE = b"quesift baseline\n"
+
+Rests = Mapping[str | None, list[tuple[int, int]]]
+"""The start and length of entities' latest long gaps, in milliseconds, the newest first."""
+_SAVED_RESTS = list[tuple[str | None, list[tuple[int, int]]]]
 
 
 class Baseline:
@@ -40,6 +45,7 @@ class Baseline:
                 raise UnusableState("it is not a baseline")
             header = snapshot.read(self._file, self._size).meta
             self.layout = Layout.from_dict(format_1.layout_fields(header["layout"]))
+            self.rests: Rests = dict(msgspec.convert(header.get("rests", []), _SAVED_RESTS))
             saved = header["features"]
             snapshot.check_features(saved, _asked_of(saved, self.layout, settings))
             for entity in header["entities"]:
@@ -136,12 +142,14 @@ def write_baseline(
     layout: Layout,
     entities: Sequence[str | None],
     state_of: Callable[[str | None], dict[str, np.ndarray]],
+    rests: Rests,
 ) -> None:
     """Replace the file whole, so that a daemon with the old one open is not disturbed."""
     header = {
         "features": settings.input.shaping(),
         "layout": layout.to_dict(),
         "entities": entities,
+        "rests": [(entity, rests[entity]) for entity in entities if entity in rests],
     }
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(_SIGNATURE)

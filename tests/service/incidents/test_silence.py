@@ -16,9 +16,11 @@ def every(step, start, end):
     return np.arange(start, end, step).tolist()
 
 
-def stream_of(**output):
+def stream_of(state=(), **output):
     inputs = {"entity": "host", "timestamp": "t", "features": ["x"]}
-    return Stream(make_settings(input=inputs, output=output, detector={"warmup": 50}))
+    return Stream(
+        make_settings(input=inputs, output=output, detector={"warmup": 50}, state=dict(state))
+    )
 
 
 def replay(*sources, size=100_000, in_order=True, **output):
@@ -130,6 +132,18 @@ def test_a_new_source_may_rest_when_the_older_ones_do(last, missed):
     new = sent("new", first_day + on_weekdays(OFFICE_HOURS, 3, 4))
     found = beginnings(*shops, new, SERVER[:180])
     assert found == [("a", 0, 16), ("b", 0, 16), *missed]
+
+
+@pytest.mark.parametrize("first", [14, 18, 73])
+def test_a_baseline_of_any_age_knows_the_nights_and_weekends(tmp_path, first):
+    history = replay(sent("shop", on_weekdays(OFFICE_HOURS, 0, 14)))
+    history.scorer.save_baseline(tmp_path / "baseline")
+    stream = stream_of(state={"baseline": tmp_path / "baseline"})
+    *times, _ = on_weekdays(OFFICE_HOURS, first, first + 15)
+    lunch = times[120:140]
+    stream.send([record for t, record in sent("shop", times) if t not in lunch])
+    opened = [seconds(event, "first") for event in stream.incidents if event["event"] == "open"]
+    assert opened == [times[119]]
 
 
 def test_a_host_that_never_sleeps_is_missed_on_its_first_weekend():

@@ -41,7 +41,7 @@ class Report:
     def __init__(self, replay: Replay, paging: Paging, scratch: IO[bytes]) -> None:
         """Make it before the replay runs."""
         summary, scorer = replay.summary, replay.scorer
-        self._what_if = WhatIf(replay.settings, scorer.mutes)
+        self._what_if = WhatIf(replay.settings, scorer.mutes, scorer.baseline)
         self._other_pages = {rate: Pages() for rate in self._what_if.events}
         scorer.incidents, scorer.ranges = self._what_if, True
         self._summary, self._paging, self._census = summary, paging, paging.census

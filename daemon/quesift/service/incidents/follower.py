@@ -19,6 +19,7 @@ from quesift.service.incidents.sweep import Stop, sweep
 from quesift.service.models import Scored
 from quesift.service.mutes import Mutes
 from quesift.settings import Settings
+from quesift.state.baseline import Baseline
 from quesift.state.snapshot import Part
 
 _CLOSED_BY: dict[int, ClosedBy] = {
@@ -55,10 +56,17 @@ def _array(offsets: Sequence[int]) -> NDArray[np.int64]:
 class Incidents:
     """Follows one partition's models, each known by its slot."""
 
-    def __init__(self, settings: Settings, topic: str, partition: int, mutes: Mutes) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        topic: str,
+        partition: int,
+        mutes: Mutes,
+        baseline: Baseline | None,
+    ) -> None:
         source = Source(topic, partition)
         self._anomalies = Anomalies(settings, source)
-        self.silences = Silences(settings, source, mutes)
+        self.silences = Silences(settings, source, mutes, baseline.rests if baseline else {})
 
     def _openings(self) -> list[dict[int, Incident]]:
         return [self._anomalies.openings, self.silences.openings]

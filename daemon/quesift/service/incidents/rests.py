@@ -71,9 +71,16 @@ def _by_habit(pace: Any, gaps: Any, since: int) -> int:
     fits = (lengths > 0) & (days > 0) & (days <= 14) & (returns > since)
     second, longest = np.sort(np.where(fits, returns - since, 0).max(axis=0))[-2:]
     twice = since + min(longest, 2 * second)  # A short gap cannot vouch for a long one.
-    known_from = began[-1] if gaps["length"][-1] else pace.born
+    known_from = max(began[-1], pace.born)
     once = fits & ((days == 1) | (days % 7 == 0)) & (began - days * DAY < known_from + leeway)
     return int(returns[once].max(initial=twice))
+
+
+def inherit_gaps(gaps: Any, earlier: list[tuple[int, int]], now: int) -> None:
+    """Take those of a baseline, moved by whole weeks to end in the week before `now`."""
+    for index, (start, length) in enumerate(earlier[:_REMEMBERED]):
+        gaps["start"][index] = start + (now - earlier[0][0]) // _WEEK * _WEEK
+        gaps["length"][index] = length
 
 
 def learn_gap(pace: Any, gaps: Any, expected_back: int, shortest: int) -> None:

@@ -1,7 +1,7 @@
 """Silence incidents: what is done when an entity is overdue, or comes back."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -22,17 +22,19 @@ from quesift.service.incidents.pace import (
     find_overdue,
     milliseconds,
 )
-from quesift.service.incidents.rests import GAPS, expected_return, learn_gap
+from quesift.service.incidents.rests import GAPS, expected_return, inherit_gaps, learn_gap
 from quesift.service.incidents.tables import columns, from_columns, new_table
 from quesift.service.mutes import Mutes
 from quesift.settings import Settings
+from quesift.state.baseline import Rests
 from quesift.state.snapshot import Part
 
 _USUAL_SHORTEST = 60.0
 
 
 class Silences:
-    def __init__(self, settings: Settings, source: Source, mutes: Mutes) -> None:
+    def __init__(self, settings: Settings, source: Source, mutes: Mutes, inherited: Rests) -> None:
+        """`inherited` serves an entity until it has had a long gap of its own."""
         output, self._zone = settings.output, zone(settings.input.timezone)
         self.has_moved: Callable[[int, int], bool] = lambda since, allowed: False
         """Whether an entity that stopped at this time has gone to another partition."""
@@ -42,7 +44,7 @@ class Silences:
         self.openings: dict[int, Incident] = {}
         self.paces, self._gaps, self.clocks = new_table(PACE), new_table(GAPS), new_table(CLOCK, 1)
         self.clocks[0].now = NO_TIME
-        self._source, self._mutes = source, mutes
+        self._source, self._mutes, self._inherited = source, mutes, inherited
         self._retire = milliseconds(output.silence_retire)
         self._patience = milliseconds(output.incident_silence)
 
@@ -103,7 +105,7 @@ class Silences:
         if pace.stage == Stage.SILENT:
             return "silence"
         since, allowed = int(pace.time), allowance(pace, self.limits.report_after)
-        by_habit = min(self._expected_return(slot, since) - since + allowed, NEVER)
+        by_habit = min(self._expected_return(slot, entity, since) - since + allowed, NEVER)
         if by_habit > pace.wait:
             pace.wait = by_habit
         elif self.has_moved(since, allowed):
@@ -131,7 +133,7 @@ class Silences:
         first = Position(int(pace.gap_offset), int(pace.gap_start))
         end = Position(int(pace.offset), int(pace.time), position.written)
         allowed = allowance(pace, self.limits.report_after)
-        back = self._expected_return(slot, first.time)
+        back = self._expected_return(slot, entity, first.time)
         if (
             pace.gap_unreported
             and end.time > back + allowed
@@ -159,7 +161,9 @@ class Silences:
         # Only the wall clock opens one later than the latest record, and it reads no backlog.
         return opened + self._retire if opened > latest else latest + int(2 * pace.longest)
 
-    def _expected_return(self, slot: int, since: int) -> int:
+    def _expected_return(self, slot: int, entity: str | None, since: int) -> int:
+        if entity in self._inherited and not self._gaps[slot]["length"][0]:
+            inherit_gaps(self._gaps[slot], self._inherited[entity], since)
         return expected_return(self.paces, self._gaps, slot, since, self._zone)
 
     def _is_muted(self, entity: str | None, when: Position, allowed: int) -> bool:
@@ -174,6 +178,14 @@ class Silences:
         if stage == Stage.SENDING:
             pace.wait = allowance(pace, self.limits.report_after)
             self.clocks[0].due = -NEVER
+
+    def rests(self, names: Mapping[int, str | None]) -> Rests:
+        """For a baseline."""
+        rests = dict(self._inherited)
+        for slot in np.flatnonzero(self._gaps["length"][:, 0]).tolist():
+            gaps = zip(*(self._gaps[slot][f].tolist() for f in ("start", "length")), strict=True)
+            rests[names[slot]] = [gap for gap in gaps if gap[1]]
+        return rests
 
     def state(self) -> Part:
         arrays = columns("pace", self.paces) | columns("gaps", self._gaps)
