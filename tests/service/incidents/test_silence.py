@@ -78,7 +78,7 @@ def test_the_events_do_not_depend_on_batches_or_restarts():
 
 MONDAY = (4 * DAY - START // 1000) % (7 * DAY)
 SERVER = sent("server", every(1800, MONDAY, MONDAY + 12 * DAY))
-OFFICE_HOURS = every(540, 9 * HOUR, 17 * HOUR)
+OFFICE_HOURS = every(300, 9 * HOUR, 17 * HOUR)
 # One a minute at noon, and ever fewer towards 07:00 and 19:00.
 CUSTOMERS = (
     np.sort(13 + np.arcsin(np.random.default_rng(0).uniform(-1, 1, 460)) * 12 / np.pi) * HOUR
@@ -128,7 +128,7 @@ def test_a_burst_at_the_start_is_no_taper(lasts):
 @pytest.mark.parametrize(("last", "missed"), [(17, []), (15, [("new", 2, 14)])])
 def test_a_new_source_may_rest_when_the_older_ones_do(last, missed):
     shops = [sent(name, on_weekdays(OFFICE_HOURS, 0, 4)) for name in "ab"]
-    first_day = on_weekdays(every(540, 9 * HOUR, last * HOUR), 2, 3)
+    first_day = on_weekdays(every(300, 9 * HOUR, last * HOUR), 2, 3)
     new = sent("new", first_day + on_weekdays(OFFICE_HOURS, 3, 4))
     found = beginnings(*shops, new, SERVER[:180])
     assert found == [("a", 0, 16), ("b", 0, 16), *missed]
@@ -139,7 +139,7 @@ def test_a_baseline_of_any_age_knows_the_nights_and_weekends(tmp_path, first):
     history = replay(sent("shop", on_weekdays(OFFICE_HOURS, 0, 14)))
     history.scorer.save_baseline(tmp_path / "baseline")
     stream = stream_of(state={"baseline": tmp_path / "baseline"})
-    *times, _ = on_weekdays(OFFICE_HOURS, first, first + 15)
+    times = on_weekdays(OFFICE_HOURS, first, first + 9)
     lunch = times[120:140]
     stream.send([record for t, record in sent("shop", times) if t not in lunch])
     opened = [seconds(event, "first") for event in stream.incidents if event["event"] == "open"]

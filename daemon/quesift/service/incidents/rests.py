@@ -91,10 +91,12 @@ def learn_gap(pace: Any, gaps: Any, expected_back: int, shortest: int) -> None:
     start, length = int(pace.gap_start), int(pace.gap_length)
     allowed, since_last = allowance(pace, shortest), abs(start - int(gaps["start"][0]))
     pace.surprises *= math.exp(-since_last / _WEEK)
-    if start + length > expected_back + allowed:
-        young = pace.records <= FEWEST_RECORDS or start - pace.born < allowed // 4
+    young = pace.records <= FEWEST_RECORDS or start - pace.born < allowed // 4
+    if young and length <= HOUR:
+        pace.longest = max(pace.longest, length)
+    elif start + length > expected_back + allowed:
         in_bursts = since_last < min(2 * length, DAY // 2) and length < 2 * gaps["length"][0]
-        if pace.records == 2 or in_bursts or (young and length <= HOUR):
+        if pace.records == 2 or in_bursts:
             pace.longest = max(pace.longest, length)
         elif (_is_uneven(pace) and length < 3 * allowed) or pace.surprises > 1.5:
             pace.longest = max(pace.longest, min(length, allowed))
