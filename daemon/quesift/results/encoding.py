@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from quesift.records.batch import Batch
 from quesift.records.times import NO_TIME
+from quesift.results.incident import Blamed
 from quesift.results.outcomes import Explanations, Extent, Outcome, Outcomes
 from quesift.results.ranges import Range, by_feature
 
@@ -18,15 +19,6 @@ _ENCODER = msgspec.json.Encoder()
 
 Messages = tuple[Sequence[bytes | None], list[bytes]]
 """Keys and values, to publish."""
-
-
-class _Blame(msgspec.Struct, gc=False, omit_defaults=True):
-    feature: str
-    share: float
-    value: float | str | None
-    expected: float | str | None
-    rate: float | None = None
-    expected_rate: float | None = None
 
 
 class _Result(msgspec.Struct, gc=False, omit_defaults=True):
@@ -46,7 +38,7 @@ class _Result(msgspec.Struct, gc=False, omit_defaults=True):
     records: int | None = None
     first_offset: int | None = None
     last_offset: int | None = None
-    explanation: list[_Blame] | None = None
+    explanation: list[Blamed] | None = None
     ranges: dict[str, Range] | None = None
     silenced: bool | None = None
     imputed: tuple[str, ...] | None = None
@@ -164,11 +156,11 @@ def _nullable(column: NDArray[np.int64] | None, absent: int) -> Iterable[int | N
     return values
 
 
-def _blames(explanations: Explanations) -> list[list[_Blame]]:
+def _blames(explanations: Explanations) -> list[list[Blamed]]:
     named = explanations.feature >= 0
     blames = list(
         map(
-            _Blame,
+            Blamed,
             map(explanations.names.__getitem__, explanations.feature[named].tolist()),
             explanations.share[named].tolist(),
             explanations.value[named].tolist(),

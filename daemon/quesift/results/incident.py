@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Struct, UnsetType
 
 Kind = Literal["anomaly", "silence"]
 ClosedBy = Literal[
@@ -21,8 +21,7 @@ _ENDINGS = {
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-@dataclass(frozen=True, slots=True)
-class Blamed:
+class Blamed(Struct, gc=False):
     """One feature of an explanation, in the user's units."""
 
     feature: str

@@ -53,7 +53,8 @@ class Anomalies:
     ) -> Incident:
         # One record may mislead, so its features are ranked by the blame of the whole run.
         run, shares = self.runs[slot], self._shares(slot)
-        explanation = [replace(one, share=shares.get(one.feature, 0.0)) for one in explanation]
+        for one in explanation:
+            one.share = shares.get(one.feature, 0.0)
         explanation.sort(key=lambda one: -one.share)
         first = Position(int(run.first_offset), int(run.first_time))
         bare = self._source.opening("anomaly", entity, first, position)
