@@ -14,7 +14,7 @@ from quesift.settings.input import InputSettings
 from tests.support.backtest import save, score_fixture  # noqa: F401
 from tests.support.metrics import MONDAY, SHAPES, readings
 from tests.support.scene import Scene, turn_until
-from tests.support.scoring import batch_of, make_settings
+from tests.support.scoring import Stream, batch_of, make_settings
 from tests.support.traffic import Record
 from tests.support.wire import Wire
 
@@ -79,6 +79,10 @@ def test_settings_that_provide_for_them_leave_nothing_to_say(settings):
     assert watched(fleet(), **settings) == []
 
 
+def test_hosts_that_join_a_lone_one_much_later_are_pointed_out():
+    assert len(watched(fleet(1, 7000) + fleet(3, 2500), 500)) == 1
+
+
 def test_a_renamed_host_and_names_that_never_return_are_no_fleet():
     assert watched([{"pod": f"p{n // 100}", "cpu": n // 100} for n in range(400)]) == []
     assert watched([{"device": f"d{n}", "cpu": n % 7} for n in range(400)]) == []
@@ -105,13 +109,13 @@ def test_check_prints_the_entity_and_says_whether_run_would_stop():
     assert (bool(differing.problem), alike.problem, bool(alike.warning)) == (True, None, True)
 
 
-def test_the_daemon_stops_only_if_it_has_no_pooled_model_to_go_on_with(kafka, caplog):
+def test_the_daemon_stops_only_before_a_pooled_model_is_in_service(kafka, caplog):
     scene = Scene(Wire(kafka.servers), input={"entity": None, "timestamp": "ts", "counters": []})
 
     def send(records):
         scene.send([Record(None, json.dumps(record).encode()) for record in records])
 
-    send(fleet(1))
+    send(fleet(1, field="note"))
     with scene.daemon() as daemon:
         turn_until(daemon, scene.caught_up)
     send(fleet())
@@ -121,6 +125,15 @@ def test_the_daemon_stops_only_if_it_has_no_pooled_model_to_go_on_with(kafka, ca
     anew = scene.daemon(kafka={"group_id": f"{scene.topic}.new"})
     with pytest.raises(Pooled, match="entity=host"), anew as daemon:
         turn_until(daemon, lambda: False)
+
+
+def test_a_restart_does_not_get_a_large_fleet_past_the_stop():
+    stream, records = Stream(make_settings()), fleet(200, 10)
+    stream.scorer.hosts.strict = True
+    stream.send(records[:200])
+    stream.restart()
+    with pytest.raises(Pooled, match="entity=host"):
+        stream.send(records[200:])
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -26,6 +26,7 @@ _HOST = re.compile(
     re.IGNORECASE,
 )
 _FIRST_SAMPLE, _GROWTH, _LARGEST_SAMPLE = 24, 4, 6144
+_LONGEST_PAUSE = 1_000_000
 _GLANCE = 200
 _MOST_BYTES = 4 << 20
 _MOST_FIELDS = 64
@@ -57,18 +58,23 @@ class Hosts(NamedTuple):
 
 
 class HostWatch:
-    """Judges a partition's first records. It only warns or raises, so it is not saved."""
+    """Judges a partition's first records, and later ones ever more rarely. They are not saved."""
 
     def __init__(self, settings: InputSettings) -> None:
         self._settings = settings
         self.strict = False
-        """Whether to stop at hosts that differ, as there is no pooled model yet to go on with."""
+        """Whether to stop at hosts that differ, as no pooled model is in service yet."""
         self.found: Hosts | None = None
         self._sample: Batch | None = None
         self._wanted = _FIRST_SAMPLE
+        self._seen = self._next_look = 0
 
     def check(self, batch: Batch | Table) -> list[Notice]:
         """Raises Pooled or RegistryUnavailable. A table is left to whoever read it."""
+        may_be_joined = not (self._wanted or self.found or self._settings.entity)
+        if may_be_joined and self._seen >= self._next_look:
+            self._wanted = _FIRST_SAMPLE
+        self._seen += len(batch)
         if not (self._wanted and isinstance(batch, Batch) and len(batch)):
             return []
         if self._sample and batch.offsets[0] <= self._sample.offsets[-1]:
@@ -82,6 +88,8 @@ class HostWatch:
             path = self.found.path
             problem = f"{self.found.problem}. To pool them, put {path} in input.exclude"
             raise Pooled(problem, {"entity": path}, "To give each its own")
+        self._next_look = self._seen + min(self._seen, _LONGEST_PAUSE)
+        self.strict &= bool(self._wanted)
         return [Notice(self.found.warning, True)] if self.found and not before else []
 
     def _judge(self, sample: Batch) -> None:

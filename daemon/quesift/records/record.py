@@ -85,7 +85,7 @@ def parse_json(text: bytes) -> Any:
     except RecursionError:
         raise too_deep() from None
     except UnicodeDecodeError:
-        problem = "UTF-8 text; for bare vectors, set input.format to float32"
+        problem = "UTF-8 text; give a file --encoding, or bare vectors input.format: float32"
     except msgspec.DecodeError as error:
         problem = f"JSON: {str(error).removeprefix('JSON is malformed: ')}"
     raise Rejected(Reason.MALFORMED, f"the record is not {problem}")

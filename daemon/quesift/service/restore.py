@@ -157,7 +157,7 @@ class Restorer:
             if state:
                 state.garbage += claim.replay.keys
             log.info("Starting %s at offset %d with new models", partition, offset)
-        scorer.hosts.strict = scorer.layout is None
+        scorer.hosts.strict |= scorer.layout is None
         runs = state.runs() if state else ()
         bookmarked = claim.bookmark is not None and claim.bookmark.runs == runs
         dirty = not bookmarked or bool(state and state.garbage)

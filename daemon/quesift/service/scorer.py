@@ -39,7 +39,7 @@ from quesift.state.snapshot import Part
 
 __all__ = ["PartitionScorer", "PartitionStatus"]
 
-_BUCKETS = "buckets"
+_BUCKETS, _UNJUDGED = "buckets", "hosts unjudged"
 _FIRST_PIECE = 2048
 _OTHER_COLUMNS = Notice(
     "state.baseline is not used, because the saved state has other columns: new entities warm up."
@@ -238,7 +238,8 @@ class PartitionScorer:
             decoder, arrays = self._decoder.state()
             if self.buckets:
                 arrays[_BUCKETS] = np.frombuffer(self.buckets.state(), np.uint8)
-            return Part({"features": self._settings.input.shaping(), "decoder": decoder}, arrays)
+            meta = {"features": self._settings.input.shaping(), "decoder": decoder}
+            return Part(meta | ({_UNJUDGED: True} if self.hosts.strict else {}), arrays)
         if name == INCIDENTS:
             return self.incidents.state()
         if name == MUTES:
@@ -270,6 +271,7 @@ class PartitionScorer:
             decoder, revised = restore_decoder(settings, part)
             if decoder.layout is not None or baseline is None:
                 scorer._decoder = decoder
+            scorer.hosts.strict = _UNJUDGED in part.meta
             if scorer.buckets and _BUCKETS in part.arrays:
                 scorer.buckets.restore(part.arrays[_BUCKETS].tobytes())
             for name, keeper in ((INCIDENTS, scorer.incidents), (MUTES, scorer.mutes)):
