@@ -122,6 +122,7 @@ def test_the_daemon_stops_only_before_a_pooled_model_is_in_service(kafka, caplog
     with scene.daemon() as daemon:
         turn_until(daemon, scene.caught_up)
     assert "share one model" in caplog.text
+    scene.wire.delete_before(scene.topic, 150)
     anew = scene.daemon(kafka={"group_id": f"{scene.topic}.new"})
     with pytest.raises(Pooled, match="entity=host"), anew as daemon:
         turn_until(daemon, lambda: False)
