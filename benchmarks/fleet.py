@@ -28,12 +28,17 @@ PERIODS = {100: 1, 2_000: 1, 10_000: 10}
 PROGRAMS = {
     "librdkafka": "quesift on librdkafka",
     "bare_loop": "confluent-kafka loop, an Online Isolation Forest each",
+    "tuned_loop": "that loop, with quesift's fetch settings",
     "kafka-python": "quesift on kafka-python",
     "kafka_python_alone": "kafka-python, no scoring",
+    "kafka_python_tuned": "that client, with quesift's fetch settings",
 }
-RIVALS = {"librdkafka": "bare_loop", "kafka-python": "kafka_python_alone"}
+RIVALS = {
+    "librdkafka": ["bare_loop", "tuned_loop"],
+    "kafka-python": ["kafka_python_alone", "kafka_python_tuned"],
+}
 HEADING = [
-    *("entities", "records a second", "program", "records a CPU-second", "times its rival"),
+    *("entities", "records a second", "program", "records a CPU-second", "times its rivals"),
     *("median ms", "p99 ms", "peak MB", "state bytes a record", "restart, CPU s", "its peak MB"),
     *("`inspect`, CPU s", "`inspect ONE`, CPU s"),
 ]
@@ -157,12 +162,12 @@ def measure(rig: Rig, entities: int, options: argparse.Namespace) -> Iterator[li
         for program in programs.values():
             program.stop()
         for name, each in field.items():
-            rival = rates.get(RIVALS.get(name, ""))
+            rivals = [rates[rival] for rival in RIVALS.get(name, ()) if rival in rates]
             state = f"{spent[name].state_bytes / spent[name].results:,.0f}"
             yield [
                 *(f"{entities:,}", f"{feeder.rate:,.0f}", PROGRAMS[name]),
                 f"{round(rates[name], -2):,.0f}",
-                f"{rates[name] / rival:.2f}" if rival else "",
+                ", ".join(f"{rates[name] / rival:.2f}" for rival in rivals),
                 *each.delays(starts[name].results, ends[name].results),
                 f"{peaks[name]:,.0f}",
                 *([state, *each.restart(), *each.inspect()] if each.is_quesift else [""] * 5),
