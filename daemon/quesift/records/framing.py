@@ -1,9 +1,10 @@
 """Confluent's wire format: which schema a record was written with, and where its data starts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
+
+from msgspec import Struct
 
 from quesift.records.batch import Headers
 from quesift.records.rejection import Reason, Rejected
@@ -12,8 +13,7 @@ _HEADER = "__value_schema_id"
 _ID, _GUID = b"\x00", b"\x01"
 
 
-@dataclass(frozen=True, slots=True)
-class Parsed:
+class Parsed(Struct, frozen=True):
     """A record that came in a format other than JSON, as JSON values."""
 
     document: Any
@@ -25,8 +25,7 @@ Lookup = Callable[[Any], tuple[Any, "Lookup"]]
 """Gives the schema that a reference names, and the lookup for that schema's own references."""
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(Struct, frozen=True):
     schema: int | str
     """An id or a GUID."""
     data: bytes

@@ -159,10 +159,13 @@ class Template:
     def _nodes(self, payloads: Sequence[Any], start: int, misses: list[int]) -> list[Any]:
         nodes: list[Any] = []
         remaining = iter(payloads)
+        # Where the first is not JSON text, a first try would only cost each an exception.
+        is_json = payloads and type(payloads[0]) is bytes and not is_line_protocol(payloads[0])
+        decode = self._decode if is_json else self._second_try
         while len(nodes) < len(payloads):
             try:
                 # `extend` keeps what came before a failure, and the iterator goes on after it.
-                nodes.extend(map(self._decode, remaining))
+                nodes.extend(map(decode, remaining))
             except _MISFIT:
                 try:
                     nodes.append(self._second_try(payloads[len(nodes)]))
