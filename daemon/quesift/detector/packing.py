@@ -4,10 +4,10 @@ A live record finds its model in no cache. A list of models would also have it f
 a reference count for each of the arrays, from all over the heap.
 """
 
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, cast
 
 import numpy as np
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from quesift.detector.model import Model
@@ -47,21 +47,23 @@ def address(model: Model) -> int:
     return int(model[0].ctypes.data)
 
 
-@intrinsic
-def model_at(_: Any, pattern: Any, address: Any) -> Any:
-    """In compiled code: the model at this `address`, which came from the pattern's Packing."""
-
+def _model_at(_: Any, pattern: Any, address: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         model, wanted = arguments
         arrays = [
             context.make_array(kind)(context, builder, builder.extract_value(model, index))
             for index, kind in enumerate(pattern)
         ]
-        distance = builder.sub(wanted, builder.ptrtoint(arrays[0].data, wanted.type))
+        starts = [builder.ptrtoint(array.data, wanted.type) for array in arrays]
+        distance = builder.sub(wanted, starts[0])
         for index, array in enumerate(arrays):
-            array.data = cgutils.pointer_add(builder, array.data, distance)
-            array.meminfo = cgutils.get_null_value(array.meminfo.type)  # No references are counted.
+            array.data = builder.inttoptr(builder.add(starts[index], distance), array.data.type)
+            array.meminfo = array.meminfo.type(None)  # So that no references are counted.
             model = builder.insert_value(model, array._getvalue(), index)
         return model
 
     return pattern(pattern, address), build
+
+
+model_at = cast(Callable[[Model, int], Model], intrinsic(_model_at))
+"""In compiled code: the model at an `address`, given the pattern of the Packing that made it."""
