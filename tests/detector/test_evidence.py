@@ -45,3 +45,16 @@ def test_a_long_mild_run_opens_an_incident(width):
     [page] = (page for page in pages(verdicts) if 3000 <= page < 3300)
     assert page < 3100
     assert verdicts.anomaly[3000:3300].mean() < 0.5
+
+
+@pytest.mark.parametrize("lead", [0, 6000])
+@pytest.mark.parametrize("width", [3, 20])
+def test_a_fault_in_one_feature_pages_again_after_a_larger_one(width, lead):
+    rows, rate = clean("gaussian", lead + 420, width), np.full(lead + 420, 180.0)
+    starts = lead + np.array([150, 250, 350])
+    for start, factor in zip(starts, [10, 0.05, 0], strict=True):
+        rate[start : start + 6] *= factor
+    rows[:, 0] = np.random.default_rng(0).poisson(rate)
+    rows[:, 1:] = lfilter([1], [1, -0.9], rows[:, 1:], axis=0)
+    found = pages(judge(rows, at(60 * np.arange(len(rows)))))
+    assert all(((found >= start) & (found < start + 6)).any() for start in starts)

@@ -175,3 +175,32 @@ def test_every_row_has_a_range_that_follows_the_hour_and_holds_normal_values():
     assert ((low <= rows) & (rows <= high))[late].mean() > 0.99
     assert abs(expected[:, 0] - 200 - 800 * wave(t))[late].max() < 60
     assert np.median((high - low)[late]) < 400
+
+
+def test_a_counter_is_judged_on_rows_without_times_after_a_baseline_with_them():
+    rises = RNG(0).poisson(300, 3000)
+    rises[2500] *= 30
+    totals, fleet = (1e7 + rises.cumsum())[:, None], Fleet(1, DetectorSettings())
+    slots = np.full(2000, fleet.add())
+    fleet.process(slots, totals[:2000], at(15 * np.arange(2000)))
+    fleet.rebase(0)
+    flags = fleet.process(slots[:1000], totals[2000:]).anomaly
+    assert flags[500]
+    assert flags.mean() < 0.02
+
+
+def test_an_incident_ends_though_another_feature_crept_on_while_it_was_held():
+    rows = clean("gaussian", 12_000, 4)
+    rows[:, 0] = np.arange(12_000) + 0.1 * rows[:, 0] - 5 * some(12_000, 0.02)
+    rows[3000:6000, 1] += 20
+    verdicts = judge(rows)
+    assert verdicts.anomaly[3000:6000].all()
+    assert verdicts.anomaly[6100:].mean() < 0.01
+
+
+def test_one_feature_of_many_that_breaks_its_record_flags_the_row_that_pages():
+    rows = lfilter([1], [1, -0.95], clean("gaussian", 5000, 38), axis=0)
+    rows[4000:4010, 3] += 30
+    verdicts = judge(rows, at(300 * np.arange(5000)))
+    [page] = (page for page in pages(verdicts) if 4000 <= page < 4010)
+    assert verdicts.anomaly[page]

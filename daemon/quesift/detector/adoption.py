@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from quesift.detector.compiled import kernel
+from quesift.detector.forecast.clock import SLOW
 from quesift.detector.forecast.level import SHORTEST_SPAN
 from quesift.detector.model import BINS, STARTS, VIEWS, YOUNG, Due, F, Model, S
 from quesift.detector.reference.memory import latest
 from quesift.detector.scratch import Limits, Scratch
 
+RELIKE = 0.6
 UNTIMED_TRIAL = 8192
 """Without times, the rows until a change is adopted."""
 
@@ -78,6 +80,8 @@ def adopt(model: Model, rng: np.random.Generator) -> None:
         model.outlying[slots] &= not changed.all()
         # The calibration starts again, and the model doubts itself for a while.
         run["known"], run["learned"] = -1, min(run["learned"], YOUNG // 2)
+        # As on its first day, a slow stream may turn out to have a wave.
+        run["likeness"] = max(run["likeness"], RELIKE * (run["pace"] >= SLOW))
     # A feature that is stuck for good is no longer one that changes.
     f[F.CHANGES] /= 1 + (f[F.MOTION] < f[F.USUAL_MOTION] / 3)
     f[F.USUAL_MOTION] = np.where(

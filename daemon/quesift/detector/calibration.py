@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quesift.detector.compiled import SOURCE, entry, kernel
-from quesift.detector.model import TAIL_BINS, YOUNG, Model
+from quesift.detector.model import TAIL_BINS, YOUNG, Model, Statistic
 
 COUNT, SCORE = range(2)
 """The lines of a statistic in `Model.tails`."""
@@ -25,6 +25,8 @@ STEEPEST = 4.0
 """Where every value is the same, a slightly larger one is still no news."""
 FORGET, MEMORY = 4.0, 32_768.0
 """Counts fade over this many times the rows learned, or that many rows."""
+LEAST_BULK = 1.3
+"""The bulk of the sizes ends at their last decile, plus this."""
 LOG10_E = float(np.log10(np.e))
 
 
@@ -56,7 +58,7 @@ def score(model: Model, s: int, value: float) -> float:
 
 
 @kernel
-def decile(model: Model, s: int) -> float:
+def _decile(model: Model, s: int) -> float:
     """The value that a tenth of normal rows exceed."""
     scores, k = model.tails[s, SCORE], 0
     while scores[k + 1] < 1:
@@ -94,3 +96,5 @@ def settle(model: Model, s: int, rows: int) -> None:
         width = EDGES[k + 1] - EDGES[k]
         found = np.log10(total / above) if k < top else scores[k] + slope * width
         scores[k + 1] = min(found, scores[k] + STEEPEST * width)
+    if s == Statistic.SIZE.value:
+        model.run[0].bulk = LEAST_BULK + _decile(model, s)

@@ -19,13 +19,12 @@ BROAD, BROAD_SLOPE, BY_BREADTH = 1.65, 2.0, 0.85
 makes it a hundred times rarer. That has this share of the say, beside the stream's own tail."""
 OWN_TAIL = 4000.0
 """One feature has no breadth to steady it, so after this many rows its own tail says more."""
-STREAK = 8.0
-"""So many flags in one episode are evidence by their number."""
-BY_NOVELTY = 2.6
-"""The strength of a feature whose surge has reached its record."""
+SPIKE_ROWS, LONG_ROWS = 2.0, 12.0
+"""A fault between these lengths sets no record, so that it pages when it comes again. Shorter
+ones are a feature's habit, and longer ones page as long runs."""
 TRUST_ROWS = 300.0
 """Evidence beyond FAR is extrapolated. It counts in full up to 1 for each so many rows learned."""
-CALM_ROWS, CALM_SECONDS, CALM_SIZE = 24.0, 7200.0, 1.3
+CALM_ROWS, CALM_SECONDS, CALM_SIZE = 24.0, 2700.0, 1.3
 """An episode ends after such a lull, in which the size stays under so many bulks."""
 FIRST_REVIEW, LONGEST_REVIEW = 32, 4096
 
@@ -45,9 +44,10 @@ def weigh(model: Model, scratch: Scratch, limits: Limits) -> None:
     strength, trusted = _strength(model, scratch, chances), 1 - MEMORY_DOUBT * run.memory
     if run.length or max(strength, trusted * lasting) > min(OPENING, max(chances, 2.0)):
         run.highest = max(run.highest, trusted * lasting)
+        run.novel_rows += run.memory * verdict.novelty > FAR
         # Rows that are each ordinary may yet be a flood, which the first reviews will find.
         pushed = trusted * scores[Statistic.SHIFT] > FAR and run.length < 4 * FIRST_REVIEW
-        broad = run.memory * (1 + scratch.figures[Statistic.SIZE]) > CALM_SIZE * verdict.bulk
+        broad = run.memory * (1 + scratch.figures[Statistic.SIZE]) > CALM_SIZE * run.bulk
         # Evidence that is ebbing shows trouble only while the rows still push.
         rising = trusted * lasting > max(FAR, 0.85 * run.highest * (verdict.push < 1))
         troubled = run.score > FAR or (verdict.own > 1 and (broad or rising))
@@ -63,18 +63,16 @@ def _strength(model: Model, scratch: Scratch, chances: float) -> float:
     run, scores, verdict = model.run[0], scratch.scores, scratch.verdict[0]
     one = BELIEF * (1 - MEMORY_DOUBT * run.memory) * verdict.own
     few = (BELIEF + (1 - BELIEF) * run.memory) * scores[Statistic.SIZE]
-    broad = chances + BROAD_SLOPE * (verdict.breadth / verdict.bulk - BROAD)
+    broad = chances + BROAD_SLOPE * (verdict.breadth / run.bulk - BROAD)
     alone = run.learned / (run.learned + OWN_TAIL) / max(run.known, 1)
     few += BY_BREADTH * run.memory * (1 - alone) * (broad - few)
     # A level that lags by a fraction of a spread is certain in the end, but no incident.
     effect = min(max(verdict.push, 0.0) / min(0.3 + run.known / 8, 3.0), 1.0) ** 2
     many = max(effect * scores[Statistic.SHIFT], scores[Statistic.STILLNESS], run.evidence)
     many *= BELIEF * (1 - MEMORY_DOUBT * run.swing)
-    # Runs of n flags are at least n times rarer than flags, however much rows remember.
-    many = max(many, run.memory * (FAR + np.log10(run.far_rows + 1e-9)) * (run.far_rows > STREAK))
     strength, trust = max(one, few), run.learned / TRUST_ROWS
     strength = min(strength, FAR + trust * np.log1p(max(strength - FAR, 0.0) / trust))
-    return float(max(strength, many, BY_NOVELTY * verdict.novelty))
+    return float(max(strength, many, verdict.novelty))
 
 
 @kernel
@@ -90,9 +88,9 @@ def _go_on(model: Model, scratch: Scratch, limits: Limits, troubled: bool) -> No
         run.next_review += min(run.next_review, LONGEST_REVIEW if settled else RECENT)
     run.calm = 0 if troubled else run.calm + 1
     run.calm_since = run.clock if troubled or run.length == 1 else run.calm_since
-    # The longer the trouble has gone on, the longer a lull it may have.
+    # The longer the trouble has gone on, the longer a lull it may have: in time, up to twice.
     lull = CALM_ROWS + min(run.length - run.calm, 2 * RECENT) / 4
-    if run.calm >= lull or run.clock - run.calm_since >= CALM_SECONDS:
+    if run.calm >= lull or run.clock - run.calm_since >= CALM_SECONDS * min(lull / CALM_ROWS, 2.0):
         end(model)
     else:
         consider(model, scratch, limits)
@@ -103,8 +101,11 @@ def end(model: Model) -> None:
     """What the running means still hold of the episode must not open another."""
     run, f = model.run[0], model.features
     run.due |= Due.REFIT.value * run.turned
+    for j in range(f.shape[1] * (SPIKE_ROWS < run.novel_rows <= LONG_ROWS)):
+        f[F.HIGHEST, j] = 0
     run.length = run.regimes = run.foreign_share = run.evidence = run.far_rows = run.highest = 0
-    run.energy, run.breadth, run.turned = min(run.energy, 1.0), min(run.breadth, 1.0), False
+    run.energy, run.breadth = min(run.energy, 1.0), min(run.breadth, 1.0)
+    run.turned = run.novel_rows = 0
     for j in range(f.shape[1]):
         f[F.SHIFT, j] = f[F.LATELY, j] = f[F.SURGE, j] = 0
         f[F.MOTION, j] = f[F.USUAL_MOTION, j]

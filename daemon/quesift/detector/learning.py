@@ -10,7 +10,6 @@ from quesift.detector.evidence import FAR, FIRST_REVIEW
 from quesift.detector.forecast import level, seasons, views
 from quesift.detector.model import LAST, RECENT, YOUNG, Due, Model, Statistic
 from quesift.detector.reference import context, window
-from quesift.detector.reference.distance import MODE_MARGIN
 from quesift.detector.scratch import Limits, Scratch
 
 YOUNG_FAR = 8.0
@@ -19,6 +18,8 @@ BRIEF = 10.0
 """On a stream with memory, trouble of so few rows is part of the tail."""
 CROWD, FLOOD = 0.016, 0.3
 """Shares of far rows: too many to be a tail, and enough to make an episode a flood."""
+BESIDE = 1.1
+"""A statistic that is at most this much over its usual value may be a tie's."""
 PUSH = 4.0
 """In squared spreads: a shift that comes at once and is this large is no drift."""
 ORDINARY, PLAINEST = 2.0, 0.5
@@ -31,7 +32,8 @@ _CALIBRATED = Statistic.LEAN.value
 
 @kernel
 def learn(model: Model, scratch: Scratch, limits: Limits, time: float) -> None:
-    run, own = model.run[0], scratch.verdict[0].own
+    """The seasons take every row, the level ordinary ones, and the reference any not held."""
+    run = model.run[0]
     young, lasting = run.learned < YOUNG or run.first_day, run.length > 1 + BRIEF * run.memory
     far = run.score > (YOUNG_FAR if young else FAR)
     run.far_share += (far - run.far_share) / YOUNG
@@ -41,23 +43,35 @@ def learn(model: Model, scratch: Scratch, limits: Limits, time: float) -> None:
         level.weigh_seasons(model, scratch)
     if not (held or (far and run.length)) or _is_ordinary(run, scratch):
         level.follow(model, scratch)
-        if run.refits and not run.flooded:
-            larger = min(max(3 * scratch.figures[Statistic.DISTANCE], -1.0), 1.0)
-            run.swell *= 1 + SWELL * (1 - run.memory) * larger / (1 + run.typical / 8)
+        _follow_growth(run, scratch)
     if not held:
         views.learn_motion(model, scratch)
-        if run.refits:
-            _learn_tails(model, scratch)
-        # A wild row among independent ones must not even widen a spread.
-        wild = own > YOUNG_FAR and not run.memory
-        if run.records >= LAST and (young or not (wild or (far and lasting))):
-            window.admit(model, scratch.views, limits.span, far and own > FAR + 2 * run.memory)
+        _learn_tails(model, scratch)
+        if young or not (far and lasting):
+            _admit(model, scratch, limits, far, young)
     views.keep(model, scratch)
     level.begin(model, scratch)
     if not run.records:
         window.seed(run, scratch.row, limits.seed)
     run.records += 1
     run.due |= Due.REFIT.value * (not run.refits and run.records >= limits.warmup)
+
+
+@kernel
+def _follow_growth(run: Any, scratch: Scratch) -> None:
+    """Between refits, all spreads grow or shrink until half of the rows are further than usual."""
+    if run.refits and not run.flooded:
+        larger = min(max(3 * scratch.figures[Statistic.DISTANCE], -1.0), 1.0)
+        run.swell *= 1 + SWELL * (1 - run.memory) * larger / (1 + run.typical / 8)
+
+
+@kernel
+def _admit(model: Model, scratch: Scratch, limits: Limits, far: bool, young: bool) -> None:
+    """A far row widens the spreads, but is nobody's neighbour. A wild one does neither."""
+    run, own = model.run[0], scratch.verdict[0].own
+    wild = own > YOUNG_FAR and not (run.memory or young)
+    if run.records >= LAST and not wild:
+        window.admit(model, scratch.views, limits.span, far and own > FAR + 2 * run.memory)
 
 
 @kernel
@@ -98,6 +112,8 @@ def _is_ordinary(run: Any, scratch: Scratch) -> bool:
 @kernel
 def _learn_tails(model: Model, scratch: Scratch) -> None:
     run, figures = model.run[0], scratch.figures
+    if not run.refits:
+        return
     # Far rows that are many are no tail, unless they lie just beside the others, as ties do.
     crowded = run.far_share > CROWD and not run.swing
     turn, rest = divmod(run.records, SETTLE_ROWS)
@@ -106,7 +122,7 @@ def _learn_tails(model: Model, scratch: Scratch) -> None:
     for s in range(_CALIBRATED):
         # Slow statistics are nearly the same from one row to the next.
         fresh = s < Statistic.SHIFT.value or not rest
-        if fresh and not (crowded and scratch.scores[s] > FAR and figures[s] > MODE_MARGIN):
+        if fresh and not (crowded and scratch.scores[s] > FAR and figures[s] > BESIDE):
             calibration.learn(model, s, figures[s])
         if not rest and (turn % _CALIBRATED == s or run.learned < YOUNG):
             calibration.settle(model, s, SETTLE_ROWS * _CALIBRATED)

@@ -58,6 +58,8 @@ class F(IntEnum):
     """The mean move from row to row: lately, and in the long run."""
     CHANGES = auto()
     """The share of rows that differ from the one before."""
+    HEADING = auto()
+    """The share of rows that rise, less that of those that fall."""
     MOVES = auto()
     """How many did."""
     RESOLUTION = auto()
@@ -130,7 +132,7 @@ class Due(IntFlag):
 _COUNTS = "records learned filled fresh refits random due known stamps searched"
 _EPISODE = (
     "length calm ordinary middling alongside next_review regimes last_regime grace turned pushing"
-    " flooded"
+    " flooded novel_rows"
 )
 _CLOCK = "time clock pace gap first_day summer summer_early summer_none summer_late"
 _EVIDENCE = (
@@ -139,7 +141,7 @@ _EVIDENCE = (
 )
 _FITTED = (
     "likeness memory swing independence rest typical swell reach usual_length usual_push"
-    " foreign_share que_identity que_middle que_spread"
+    " bulk foreign_share que_identity que_middle que_spread"
 )
 RUN = np.dtype(
     [(name, "i8") for name in f"{_COUNTS} {_EPISODE}".split()]

@@ -6,7 +6,7 @@ import numpy as np
 
 from quesift.detector.model import CENTRES, QUE_RANK, RANK, SEASONS, VIEWS, Statistic
 
-_FIGURES = "que length from_bulk missing breadth bulk novelty push echo own false_per_week"
+_FIGURES = "que length from_bulk missing breadth novelty push echo own false_per_week"
 _VERDICT = np.dtype([(name, "f8") for name in _FIGURES.split()] + [("regime", "i8")])
 
 
@@ -26,6 +26,10 @@ class Scratch(NamedTuple):
     implied: np.ndarray
     """(d,) The residual's point, and as the main directions would have it."""
     along: np.ndarray
+    """The point's whitened coordinates, and then QUE's."""
+    shift: np.ndarray
+    shift_along: np.ndarray
+    """The running mean of the points, and its whitened coordinates."""
     gaps: np.ndarray
     cycles: np.ndarray
     figures: np.ndarray
@@ -46,6 +50,8 @@ def new_scratch(width: int) -> Scratch:
         point=np.zeros(width, np.float32),
         implied=np.zeros(width, np.float32),
         along=np.zeros(RANK + QUE_RANK, np.float32),
+        shift=np.zeros(width, np.float32),
+        shift_along=np.zeros(RANK, np.float32),
         gaps=np.zeros(CENTRES, np.float32),
         cycles=np.zeros(8),
         figures=np.zeros(len(Statistic)),

@@ -14,7 +14,9 @@ LARGEST = 1e36
 def read(model: Model, raw: np.ndarray, row: np.ndarray, frozen: bool) -> None:
     """Fill `row` with the values to forecast. What is missing, or follows a reset, is NaN."""
     run, f = model.run[0], model.features
-    now = run.time if run.pace > 0 else float(run.records)
+    # Rows without times are taken to come at the pace that the model knows, or one a second.
+    timed = run.pace > 0 and not np.isnan(run.time)
+    now = run.time if timed else run.records * (run.pace if run.pace > 0 else 1.0)
     undecided = False
     for j in range(len(row)):
         row[j] = min(max(raw[j], -LARGEST), LARGEST) if abs(raw[j]) < np.inf else np.nan

@@ -4,7 +4,7 @@ import numpy as np
 
 from quesift.detector.compiled import kernel
 from quesift.detector.forecast import seasons
-from quesift.detector.model import LAST, SEASONS, F, Model, S, V
+from quesift.detector.model import FOUND, LAST, SEASONS, F, Model, S, V
 from quesift.detector.scratch import Scratch
 
 DOUBT = 0.45
@@ -88,9 +88,9 @@ def leaned_on(model: Model) -> np.ndarray:
     rows = np.clip(
         seconds / max(run["pace"], 1e-9), SHORTEST_SPAN, max(run["records"], SHORTEST_SPAN)
     )
-    return np.asarray(
-        gain > np.maximum(weight / 2, rows[:, None] * model.features[F.SPREAD] ** 2 / 4)
-    )
+    rows[FOUND] = 0  # Its search has shown that already, and the day may explain the same.
+    least = rows[:, None] * model.features[F.SPREAD] ** 2 / 4
+    return np.asarray(gain > np.maximum(weight / 2, least))
 
 
 @kernel

@@ -40,6 +40,7 @@ def learn_motion(model: Model, scratch: Scratch) -> None:
         changed, rate = moved > TIE * usual, 1 / min(max(f[F.COUNT, j], 1), MOTION_SPAN)
         f[F.CHANGES, j] += (changed - f[F.CHANGES, j]) * rate
         f[F.USUAL_MOTION, j] += (min(moved, FIRST_PULL * f[F.SPREAD, j]) - usual) * rate
+        f[F.HEADING, j] += (np.sign(scratch.row[j] - f[F.PREVIOUS, j]) - f[F.HEADING, j]) * rate
         f[F.MOVES, j] += changed
         if changed and not 0 < f[F.RESOLUTION, j] < moved:
             first_tick = not f[F.RESOLUTION, j] and moved < TICK * abs(f[F.LEVEL, j])

@@ -8,7 +8,7 @@ from quesift.detector.model import RANK, YOUNG, F, Model, Statistic, V
 from quesift.detector.reference.distance import KNEE, project, squared
 from quesift.detector.scratch import Scratch
 
-SIZE_SPAN, BREADTH_SPAN, SHIFT_SPAN, STILL_SPAN = 8.0, 4.0, 24.0, 16.0
+SIZE_SPAN, BREADTH_SPAN, SHIFT_SPAN, STILL_SPAN = 12.0, 4.0, 24.0, 16.0
 """Of the running means, in rows."""
 VALUE_SHARE = 0.2
 """The value's weight among the views."""
@@ -18,6 +18,8 @@ PEAK_WEIGHT = 0.4
 """One feature that stays out counts for this much of its running mean, however many are calm."""
 LEAST_RECORD, RECORD_SECONDS = 1.5, 1_209_600.0
 """The spreads that are added to every record, and the time over which it fades."""
+BY_NOVELTY = 2.6
+"""The score of a feature whose surge has reached its record."""
 RESTLESS = 0.85
 """Only a feature that changes in this share of its rows can be stuck."""
 
@@ -36,7 +38,7 @@ def measure(model: Model, scratch: Scratch, frozen: bool) -> None:
         surge = min(abs(f[F.SURGE, j]), abs(scratch.point[j]))
         novelty = max(novelty, surge / (f[F.RECORD, j] + LEAST_RECORD))
     scratch.figures[Statistic.STILLNESS] = 0.6 * np.log(stillest)
-    scratch.verdict[0].novelty = novelty
+    scratch.verdict[0].novelty = BY_NOVELTY * novelty
 
 
 @kernel
@@ -83,17 +85,17 @@ def _measure_size(model: Model, scratch: Scratch, frozen: bool) -> None:
 @kernel
 def _measure_shift(model: Model, scratch: Scratch) -> None:
     """The whitened length of the running mean of the points, and how far this row goes its way."""
-    run, verdict, mean, along = model.run[0], scratch.verdict[0], scratch.implied, scratch.gaps
+    run, verdict, mean, along = model.run[0], scratch.verdict[0], scratch.shift, scratch.shift_along
     for j in range(len(mean)):
         mean[j] = model.features[F.SHIFT, j]
     # The window's mean has an error of its own.
     variance = 1 / (2 * SHIFT_SPAN) + 1 / run.filled
-    length = np.sqrt(project(model, mean, along[:RANK]) / variance)
+    length = np.sqrt(project(model, mean, along) / variance)
     scratch.figures[Statistic.SHIFT] = length / run.swell - run.usual_length
     verdict.push, echo = squared(mean) / run.swell**2 - variance * run.usual_push, 0.0
     for k in range(RANK):
         echo += scratch.along[k] * (along[k] - scratch.along[k] / SHIFT_SPAN)
-    verdict.echo = echo / (np.sqrt(squared(along[:RANK])) + 1e-6)
+    verdict.echo = echo / (np.sqrt(squared(along)) + 1e-6)
 
 
 @kernel

@@ -12,6 +12,9 @@ BEYOND, GAUSSIAN_SPREAD = 0.1, 1.44
 """A spread is the deviation that this share of the changes pass, over that figure."""
 RANGE = 3.3
 """In spreads: a Gaussian is outside it once in a thousand."""
+CREEP, CREEP_LAGS, GROWN = 0.2, 16.0, 1000.0
+"""A feature with this heading goes on creeping while an episode holds its level still, so its
+spread is many lags. The lag itself grows for the first rows."""
 NOVELTY, FEW = 0.003, 8
 
 
@@ -54,8 +57,11 @@ def _fit_spreads(model: Model, columns: np.ndarray) -> None:
             above = column[high] - centre > centre - column[low]
             low, high = low + (not above), high - above
         spread = max(column[high] - centre, centre - column[low]) / GAUSSIAN_SPREAD
-        # A forecast that lags behind a creep is no more exact than that.
-        spread = max(spread, abs(2 * columns[j, count // 2]), _least_spread(model, j, common))
+        # A forecast is no more exact than its lag. A step is measured from rows that lag alike.
+        lag = columns[j, count // 2]
+        creeps = f[F.HEADING, j] * np.sign(lag) > CREEP and i // width != 1
+        lags = CREEP_LAGS * max(1, GROWN / model.run[0].learned) if creeps else 2
+        spread = max(spread, lags * abs(lag), _least_spread(model, j, common))
         scaling[V.CENTRE, i], scaling[V.UNIT, i] = (
             centre,
             (f[F.MOVES, j] > 0 or not common) / spread,
