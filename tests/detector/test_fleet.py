@@ -122,7 +122,7 @@ def test_a_refit_that_fails_leaves_the_last_one_in_use(monkeypatch):
     models = trained()
     monkeypatch.setattr(fleet, "refit", fail)
     verdicts = feed(models, clean("skewed", 5000, 4, seed=1))
-    assert verdicts.refit_failures
+    assert verdicts.failed_refits
     assert np.isfinite(verdicts.score).all()
 
 

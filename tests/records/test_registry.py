@@ -26,9 +26,11 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, text_format, timestamp_pb2
 from google.protobuf.message_factory import GetMessageClass
 
+from quesift.buckets.hosts import HostWatch
 from quesift.errors import SettingsError
 from quesift.features.decoded import Fate
 from quesift.features.decoder import Decoder
+from quesift.records.batch import concatenated
 from quesift.records.reader import Reader
 from quesift.records.rejection import Reason, RegistryUnavailable
 from quesift.settings.input import InputSettings
@@ -228,6 +230,21 @@ def test_when_the_registry_goes_away_known_schemas_still_work():
     with pytest.raises(RegistryUnavailable, match="ConnectError"):
         decoder.decode(new)
     assert decoder.decode(old).rows.values.tolist() == ROWS
+
+
+def test_a_look_for_pooled_hosts_holds_nothing_up_while_the_registry_is_away(registry, client):
+    batch = written((avro(client, "abc", conf()), GOOD))
+    watch = HostWatch(InputSettings(registry={"url": registry.url}))
+    registry.failure = 503
+    assert watch.check(batch) == []
+    assert registry.requests
+
+
+def test_joined_batches_keep_the_headers_that_name_their_schemas(registry, client):
+    batch = written((avro(client, "abc", conf(header_schema_id_serializer)), GOOD))
+    decoder = Decoder(InputSettings(registry={"url": registry.url}), WARMUP)
+    decoder.decode(concatenated(batch[:5], batch[5:]))
+    assert decoder.decode(concatenated(batch[:5], batch[5:])).rows.values.tolist() == ROWS
 
 
 def test_a_refused_password_pauses_leaks_nothing_and_is_read_again(registry, client, tmp_path):

@@ -16,7 +16,7 @@ from quesift.records.batch import Batch, Table, concatenated
 from quesift.records.columns import Cells, Columns, each, listed, numbers_in
 from quesift.records.metrics import read_points
 from quesift.records.reader import Reader
-from quesift.records.rejection import quoted
+from quesift.records.rejection import RegistryUnavailable, quoted
 from quesift.records.values import name, number
 from quesift.settings.input import KEY, InputSettings
 
@@ -93,7 +93,13 @@ class HostWatch:
         return [Notice(self.found.warning, True)] if self.found and not before else []
 
     def _judge(self, sample: Batch) -> None:
-        survey = _Sample(sample, self._settings, [])
+        try:
+            survey = _Sample(sample, self._settings, [])
+        except RegistryUnavailable:
+            if self.strict:
+                raise
+            self._wanted = 0  # A look that could only warn must not hold up known schemas.
+            return
         self.found = survey.hosts() or self.found
         size = sum(map(len, filter(None, sample.values)))
         has_room = len(sample) < _LARGEST_SAMPLE and _GROWTH * size <= _MOST_BYTES

@@ -65,10 +65,6 @@ class Verdicts:
     failed_refits: tuple[int, ...]
     """Rows after which a refit failed numerically, so that the last good fit stayed in use."""
 
-    @property
-    def refit_failures(self) -> int:
-        return len(self.failed_refits)
-
 
 @dataclass(frozen=True, slots=True)
 class Status:

@@ -46,11 +46,12 @@ class Batch:
 
 
 def concatenated(first: Batch, second: Batch) -> Batch:
-    """Without their headers."""
     stamps = [*(first.timestamps or ()), *(second.timestamps or ())]
     offsets, keys = [*first.offsets, *second.offsets], [*first.keys, *second.keys]
     values = [*first.values, *second.values]
-    return Batch(first.topic, first.partition, offsets, stamps or None, keys, values)
+    headers = [part.headers(index) for part in (first, second) for index in range(len(part))]
+    place = first.topic, first.partition
+    return Batch(*place, offsets, stamps or None, keys, values, headers.__getitem__)
 
 
 @dataclass(frozen=True, slots=True)

@@ -99,7 +99,8 @@ class Checkpoints:
             return False
         owned = max(partitions, key=lambda each: each.scorer.stale_bytes)
         assert owned.log
-        names = owned.scorer.take_stale(SLICE_BYTES)
+        # Models can be stale before any record comes, and a commit must still follow.
+        names, owned.dirty = owned.scorer.take_stale(SLICE_BYTES), True
         self._store(owned, owned.log.write_ahead(names, _reader(owned)))
         self._publisher.confirm()  # Or results would queue behind ever more of it.
         return True

@@ -228,7 +228,7 @@ class PartitionScorer:
         return len(self.models.journal.stale) * self.models.bytes_each if self.models else 0
 
     def take_stale(self, size: int) -> list[str]:
-        """Names of some of those models, to write now. There is at least one, whatever its size."""
+        """Names of some of those models, to write now. One too large for `size` goes alone."""
         assert self._saved
         return self._saved.take_stale(size)
 
