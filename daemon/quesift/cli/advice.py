@@ -1,7 +1,6 @@
 """The `input` settings that would suit a topic's records, for `check` to print."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -61,7 +60,7 @@ def advise(partitions: Sequence[Sequence[Batch]], settings: InputSettings) -> Ad
 
 
 def _for_records(batches: Sequence[Batch], settings: InputSettings) -> Advice:
-    batch = reduce(concatenated, batches)
+    batch = concatenated(*batches)
     changes = {} if settings.timestamp else _timestamp(batch, settings)
     parting = parting_of(batch, settings)
     if not any(parting):

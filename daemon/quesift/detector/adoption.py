@@ -11,7 +11,8 @@ from quesift.detector.model import BINS, STARTS, VIEWS, YOUNG, Due, F, Model, S
 from quesift.detector.reference.memory import latest
 from quesift.detector.scratch import Limits, Scratch
 
-RELIKE = 0.6
+ADOPTED_LIKENESS = 0.6
+"""As on its first day, a slow stream is presumed to have memory, in case it has a wave."""
 UNTIMED_TRIAL = 8192
 """Without times, the rows until a change is adopted."""
 
@@ -80,8 +81,7 @@ def adopt(model: Model, rng: np.random.Generator) -> None:
         model.outlying[slots] &= not changed.all()
         # The calibration starts again, and the model doubts itself for a while.
         run["known"], run["learned"] = -1, min(run["learned"], YOUNG // 2)
-        # As on its first day, a slow stream may turn out to have a wave.
-        run["likeness"] = max(run["likeness"], RELIKE * (run["pace"] >= SLOW))
+        run["likeness"] = max(run["likeness"], ADOPTED_LIKENESS * (run["pace"] >= SLOW))
     # A feature that is stuck for good is no longer one that changes.
     f[F.CHANGES] /= 1 + (f[F.MOTION] < f[F.USUAL_MOTION] / 3)
     f[F.USUAL_MOTION] = np.where(

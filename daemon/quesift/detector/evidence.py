@@ -101,11 +101,12 @@ def end(model: Model) -> None:
     """What the running means still hold of the episode must not open another."""
     run, f = model.run[0], model.features
     run.due |= Due.REFIT.value * run.turned
-    for j in range(f.shape[1] * (SPIKE_ROWS < run.novel_rows <= LONG_ROWS)):
-        f[F.HIGHEST, j] = 0
+    sets_no_record = SPIKE_ROWS < run.novel_rows <= LONG_ROWS
     run.length = run.regimes = run.foreign_share = run.evidence = run.far_rows = run.highest = 0
     run.energy, run.breadth = min(run.energy, 1.0), min(run.breadth, 1.0)
     run.turned = run.novel_rows = 0
     for j in range(f.shape[1]):
         f[F.SHIFT, j] = f[F.LATELY, j] = f[F.SURGE, j] = 0
         f[F.MOTION, j] = f[F.USUAL_MOTION, j]
+        if sets_no_record:
+            f[F.HIGHEST, j] = 0

@@ -45,13 +45,17 @@ class Batch:
         )
 
 
-def concatenated(first: Batch, second: Batch) -> Batch:
-    stamps = [*(first.timestamps or ()), *(second.timestamps or ())]
-    offsets, keys = [*first.offsets, *second.offsets], [*first.keys, *second.keys]
-    values = [*first.values, *second.values]
-    headers = [part.headers(index) for part in (first, second) for index in range(len(part))]
-    place = first.topic, first.partition
-    return Batch(*place, offsets, stamps or None, keys, values, headers.__getitem__)
+def concatenated(*parts: Batch) -> Batch:
+    headers = [part.headers(index) for part in parts for index in range(len(part))]
+    return Batch(
+        parts[0].topic,
+        parts[0].partition,
+        [offset for part in parts for offset in part.offsets],
+        [stamp for part in parts for stamp in part.timestamps or ()] or None,
+        [key for part in parts for key in part.keys],
+        [value for part in parts for value in part.values],
+        headers.__getitem__,
+    )
 
 
 @dataclass(frozen=True, slots=True)
